@@ -1,0 +1,50 @@
+PYTHON ?= python3
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+BIN = .venv/bin
+PIP = $(BIN)/pip install --quiet -c constraints.txt
+TORCH = $(shell grep '^torch==' constraints.txt)
+STUBS ?= shared
+
+.PHONY: demo install test test-long lint format proto lock
+
+demo: .venv/runs
+	$(BIN)/neuroslot up --start --data .demo
+
+install: .venv/develops
+
+test: .venv/develops
+	$(BIN)/pytest -q -m 'not long'
+
+test-long: .venv/develops
+	$(BIN)/pytest -q -m long
+
+lint: .venv/develops
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/develops
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+proto: .venv/develops
+	PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -I proto --python_out=$(STUBS) --grpc_python_out=$(STUBS) \
+	  --mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS) proto/neuroslot/v1/*.proto
+
+lock:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/runs: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing neuroslot into .venv"
+	$(PIP) -e .
+	touch $@
+
+# PyPI's torch for Linux brings gigabytes of CUDA, so a local wheel comes first, then the CPU index.
+.venv/develops: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --no-deps --no-index $(TORCH) 2>/dev/null || $(PIP) --no-deps -i $(TORCH_INDEX) $(TORCH)
+	$(PIP) -e '.[bench,dev]'
+	touch $@ .venv/runs

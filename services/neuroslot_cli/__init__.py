@@ -1,0 +1,1 @@
+"""The `neuroslot` command, which composes the services."""

@@ -1,0 +1,1 @@
+"""One module for each benchmark. Each has a function `command`."""

@@ -1,0 +1,1 @@
+"""One module for each command. Each has a `command`: a function, or a Typer app of subcommands."""

@@ -1,0 +1,43 @@
+"""The entry point."""
+
+from __future__ import annotations
+
+import sys
+
+from neuroslot.errors import NeuroslotError
+from neuroslot_cli.lazy import lazy_app
+
+app = lazy_app(
+    "neuroslot_cli.commands",
+    "A slot car that teaches itself to race.",
+    {
+        "up": "Run every service, on the simulator unless hardware is named.",
+        "stop": "Cut the car's power now.",
+        "policies": "List, promote, pin and roll back policies.",
+        "doctor": "Check camera, box and services, and say how to fix them.",
+        "train": "Learn on an environment or from a log.",
+        "evaluate": "Lap times and crashes of a saved policy.",
+        "reproduce": "Run the paper's experiments.",
+        "track": "Find the car and its laps in a video.",
+        "export": "Write stored steps and laps as CSV or Parquet.",
+        "backup": "Save everything that is stored to one file.",
+        "restore": "Bring back a backup.",
+        "bench": "Measure speed and learning.",
+        "vision": "Run the vision service.",
+        "controller": "Run the controller.",
+        "learner": "Run the learner.",
+        "registry": "Run the registry, with its API and pages.",
+        "simulator": "Run the simulated camera and box.",
+    },
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="neuroslot")
+    except NeuroslotError as error:
+        sys.exit(f"error: {' '.join(str(error).split())}")
+    except OSError as error:
+        if error.strerror is None:
+            raise
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error.strerror}")

@@ -1,0 +1,1 @@
+"""Drives the box from the camera's states."""

@@ -1,0 +1,1 @@
+"""The exhibition: visitors race the champion."""

@@ -1,0 +1,1 @@
+"""Turns transitions into candidate policies."""

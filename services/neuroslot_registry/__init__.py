@@ -1,0 +1,1 @@
+"""Owns the policies, which one drives, and their history."""

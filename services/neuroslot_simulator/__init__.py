@@ -1,0 +1,1 @@
+"""A simulated track that stands in for camera and box."""

@@ -1,0 +1,1 @@
+"""Policies: the file format, and each kind's way of choosing a throttle."""

@@ -1,0 +1,120 @@
+"""The policy file: one .safetensors file whose metadata describes it. Nothing is pickled."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from safetensors import SafetensorError
+
+from neuroslot.errors import NeuroslotError
+from neuroslot.files import write_atomically
+from neuroslot.promotion import Trial
+
+FORMAT_VERSION = 1
+LARGEST_BYTES = 16 * 2**20
+
+
+class PolicyError(NeuroslotError):
+    """The file is not a policy that can drive."""
+
+
+class PolicyInfo(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format_version: int = FORMAT_VERSION
+    kind: str = Field(max_length=40)
+    track_id: str = Field(pattern=r"^[A-Za-z0-9]{1,64}$")
+    origin: str = Field(max_length=200)
+    """Who made it and from what, for people to read."""
+    features: tuple[str, ...] = ()
+    actions: tuple[float, ...] = ()
+    """The throttles that it chooses among; empty if it may choose any."""
+    parameters: dict[str, float] = {}
+    """Scalars that the kind needs."""
+    trial: Trial = Trial()
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyFile:
+    info: PolicyInfo
+    tensors: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        """The same policy always gives the same bytes."""
+        tensors = {name: np.array(tensor, order="C") for name, tensor in self.tensors.items()}
+        described = self.info.model_dump(mode="json") | {"sha256": _digest(tensors)}
+        return safetensors.numpy.save(tensors, {"neuroslot": json.dumps(described)})
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.to_bytes())
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> PolicyFile:
+        """Raises PolicyError unless the file is whole, of a known format, and finite."""
+        if len(content) > LARGEST_BYTES:
+            raise PolicyError(f"a policy file may have {LARGEST_BYTES >> 20} MiB at most")
+        try:
+            tensors = safetensors.numpy.load(content)
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise PolicyError(f"not a whole .safetensors file ({error}); copy it again") from error
+        info, digest = _description(content)
+        if digest != _digest(tensors):
+            raise PolicyError("the weights do not match their checksum; the file is damaged, so copy it again")
+        for name, tensor in tensors.items():
+            if not np.isfinite(tensor).all():
+                raise PolicyError(f"the tensor {name!r} holds NaN or infinity; train the policy again")
+        return cls(info, tensors)
+
+    @classmethod
+    def read(cls, path: Path) -> PolicyFile:
+        try:
+            with path.open("rb") as file:
+                return cls.from_bytes(file.read(LARGEST_BYTES + 1))
+        except OSError as error:
+            raise PolicyError(f"cannot read the policy {path}: {error.strerror}") from error
+
+    def tensor(self, name: str, *shape: int | None) -> NDArray[Any]:
+        """The named tensor, or PolicyError unless it has this shape. None stands for any size but 0."""
+        if name not in self.tensors:
+            raise PolicyError(f"a policy of the kind {self.info.kind!r} needs a tensor {name!r}")
+        found = self.tensors[name].shape
+        if len(found) != len(shape) or any(
+            n == 0 or size not in (n, None) for n, size in zip(found, shape, strict=True)
+        ):
+            raise PolicyError(f"the tensor {name!r} has the shape {found}, not {shape}")
+        return self.tensors[name]
+
+    def parameter(self, name: str, lowest: float, highest: float) -> float:
+        """The named scalar, or PolicyError unless it is in this range."""
+        value = self.info.parameters.get(name)
+        if value is None or not lowest <= value <= highest:
+            raise PolicyError(f"the parameter {name!r} must be from {lowest} to {highest}, not {value}")
+        return value
+
+
+def _description(content: bytes) -> tuple[PolicyInfo, object]:
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    try:
+        described = json.loads(header["__metadata__"]["neuroslot"])
+        version = described["format_version"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise PolicyError("not a neuroslot policy: its metadata does not describe one") from error
+    if version != FORMAT_VERSION:
+        raise PolicyError(f"the policy has format {version!r} and this neuroslot reads {FORMAT_VERSION}; upgrade it")
+    try:
+        return PolicyInfo.model_validate(described), described.get("sha256")
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise PolicyError(f"the policy's {'.'.join(map(str, first['loc']))} is wrong: {first['msg']}") from error
+
+
+def _digest(tensors: dict[str, NDArray[Any]]) -> str:
+    return hashlib.sha256(safetensors.numpy.save(tensors)).hexdigest()

@@ -1,0 +1,101 @@
+"""Settings. Each field is a flag and a NEUROSLOT_* variable; the flag wins."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from neuroslot.errors import NeuroslotError
+from neuroslot.files import write_atomically
+
+ADDRESSES_FILE = "addresses.json"
+"""Where `neuroslot up` notes the ports that it picked, so that other commands need only the data folder."""
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+Address = Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")]
+Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="NEUROSLOT_",
+        env_ignore_empty=True,
+        enable_decoding=False,
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _split_lists(cls, value: object, info: ValidationInfo) -> object:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        is_list = any(get_origin(kind) is tuple for kind in (annotation, *get_args(annotation)))
+        return [part.strip() for part in value.split(",")] if is_list and isinstance(value, str) else value
+
+
+class DataSettings(Settings):
+    data: Path = user_data_path("neuroslot")
+    """The data folder."""
+    token: SecretStr | None = None
+    """The token that writes need. Left out, it is generated into the data folder."""
+
+    def api_token(self) -> str:
+        return self.token.get_secret_value() if self.token else stored_secret(self.data / "token")
+
+
+class StackSettings(DataSettings):
+    """Where the services are."""
+
+    rig: str = Field("default", pattern=r"^[A-Za-z0-9_-]{1,32}$")
+    """The name that this track's records are stored under."""
+    redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379")
+    """Redis. Without a password in the URL, the one in the data folder is used if there is one."""
+    registry_url: Url = "http://127.0.0.1:8000"
+    """The registry."""
+    vision_address: Address = "127.0.0.1:50051"
+    """Vision's gRPC service, as HOST:PORT."""
+    controller_address: Address = "127.0.0.1:50052"
+    """The controller's gRPC service, as HOST:PORT."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_the_stack_in_the_data_folder(cls, given: dict[str, Any]) -> dict[str, Any]:
+        noted = Path(given.get("data", cls.model_fields["data"].default)) / ADDRESSES_FILE
+        return json.loads(noted.read_bytes()) | given if noted.is_file() else given
+
+    @field_validator("redis_url")
+    @classmethod
+    def _is_a_redis_url(cls, url: SecretStr) -> SecretStr:
+        if urlsplit(url.get_secret_value()).scheme not in ("redis", "rediss", "unix"):
+            raise ValueError("it must begin with redis://, rediss:// or unix://")
+        return url
+
+    def redis_password(self) -> str | None:
+        path = self.data / "redis-password"
+        return stored_secret(path) if path.exists() else None
+
+
+class ServiceSettings(StackSettings):
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+
+
+def stored_secret(path: Path) -> str:
+    """The secret in `path`, generated on first use and readable by its owner alone."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.lock"), timeout=10):
+            if not path.exists():
+                write_atomically(path, secrets.token_hex(16).encode(), mode=0o600)
+    if secret := path.read_text(encoding="utf-8-sig").strip():
+        return secret
+    raise NeuroslotError(f"{path} is empty; delete it to have a new secret generated")
