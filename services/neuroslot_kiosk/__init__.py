@@ -1,1 +1,1 @@
-"""The exhibition: visitors race the champion."""
+"""The exhibition: visitors challenge the champion, and between them the machine races or learns from nothing."""

@@ -24,7 +24,7 @@ class Scene:
 class Venue(Protocol):
     """Called from worker threads. `scene` and `outcomes` are asked ten times a second, so they must be cheap.
 
-    A visitor's turn and a show end when the registry restarts, and when the mode stops being `kiosk`.
+    A visitor's turn, practice and a show end when the registry restarts, and when the mode stops being `kiosk`.
     """
 
     def scene(self) -> Scene: ...
@@ -34,6 +34,9 @@ class Venue(Protocol):
 
     def hand_over(self, visitor: bool) -> None:
         """Give the car to a visitor, or back to the machine."""
+
+    def practise(self, learning: bool) -> None:
+        """Let real candidates have their trials, as in `train`. Asked only on a track that had no champion."""
 
     def begin_show(self) -> None:
         """Start learning from nothing, with records, policies and a roster apart from the real ones."""

@@ -1,0 +1,57 @@
+"""The kiosk's line to the controller: what the car is doing, and a visitor's throttle."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import grpc
+
+from neuroslot import rpc
+from neuroslot.records import CREEP, CarState
+from neuroslot.v1 import controller_pb2, controller_pb2_grpc
+from neuroslot.wire import decode_state
+
+LOOK_TIMEOUT_S = 0.5
+STEER_TIMEOUT_S = 0.1
+
+
+@dataclass(frozen=True)
+class Drive:
+    """The defaults describe a controller that does not answer."""
+
+    state: CarState | None = None
+    driver: int = CREEP
+    waiting_for: str = "the controller"
+    hand_throttle: float | None = None
+    """None unless one is plugged into the box."""
+
+
+class Car:
+    """Make it inside the event loop that uses it."""
+
+    def __init__(self, controller_address: str, token: str) -> None:
+        self._channel = grpc.aio.insecure_channel(controller_address, rpc.CHANNEL_OPTIONS)
+        self._controller = controller_pb2_grpc.ControllerServiceStub(self._channel)
+        self._credentials = rpc.bearer(token)
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def look(self) -> Drive:
+        try:
+            answer = await self._controller.GetDrive(controller_pb2.GetDriveRequest(), timeout=LOOK_TIMEOUT_S)
+        except grpc.RpcError:
+            return Drive()
+        return Drive(
+            state=decode_state(answer.state) if answer.HasField("state") else None,
+            driver=answer.driver,
+            waiting_for=answer.waiting_for,
+            hand_throttle=answer.hand_throttle if answer.HasField("hand_throttle") else None,
+        )
+
+    async def steer(self, throttle: float | None) -> None:
+        """None follows the hand throttle. If the call fails, the last throttle expires, and that cuts power."""
+        request = controller_pb2.SteerRequest(throttle=throttle, hand_throttle=True if throttle is None else None)
+        with suppress(grpc.RpcError):
+            await self._controller.Steer(request, metadata=self._credentials, timeout=STEER_TIMEOUT_S)
