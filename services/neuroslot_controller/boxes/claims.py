@@ -10,7 +10,7 @@ from pathlib import Path
 
 from neuroslot.box import BoxError
 
-_SHARED_FOLDER = Path("/tmp")  # not the temporary folder, which differs from one user or shell to the next
+SHARED_FOLDER = Path("/tmp")  # not the temporary folder, which differs from one user or shell to the next
 
 
 class BoxInUseError(BoxError):
@@ -20,7 +20,7 @@ class BoxInUseError(BoxError):
 
 def claim_identity(held: ExitStack, identity: str, name: str) -> None:
     """Claim a board by its serial number or address, whatever port it is reached through, until `held` closes."""
-    path = _SHARED_FOLDER / f"neuroslot-box-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.lock"
+    path = SHARED_FOLDER / f"neuroslot-box-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.lock"
     if not path.exists():
         path.touch()
         path.chmod(0o444)
