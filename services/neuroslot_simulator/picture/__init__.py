@@ -1,0 +1,1 @@
+"""What the overhead camera sees."""
