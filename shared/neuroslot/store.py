@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import redis
@@ -32,6 +32,12 @@ if #redis.call('XRANGE', KEYS[1], ARGV[1], ARGV[1]) == 0 then
   redis.call('INCRBY', KEYS[2], ARGV[5])
 end
 """
+_DROP = """
+for index = 2, #ARGV do redis.call('XDEL', KEYS[1], ARGV[index]) end
+redis.call('HSET', KEYS[2], ARGV[#ARGV], ARGV[1])
+"""
+
+RawEntry = tuple[bytes, dict[bytes, bytes]]
 
 
 class StoreError(NeuroslotError):
@@ -48,6 +54,9 @@ class EntryId(NamedTuple):
     @classmethod
     def parse(cls, text: bytes | str) -> EntryId:
         return cls(*map(int, (text.decode() if isinstance(text, bytes) else text).split("-")))
+
+    def next(self) -> EntryId:
+        return EntryId(self.session, self.number + 1)
 
 
 class Scope(NamedTuple):
@@ -90,10 +99,11 @@ class Chunk:
 class Store:
     def __init__(self, client: redis.Redis, rig: str = "default") -> None:
         self.client = client
-        self.stream_key, self.count_key, self.lanes_key = (
-            f"neuroslot:{rig}:{name}" for name in ("journal", "count", "lanes")
+        self.stream_key, self.count_key, self.lanes_key, self.dropped_key = (
+            f"neuroslot:{rig}:{name}" for name in ("journal", "count", "lanes", "dropped")
         )
         self._append = client.register_script(_APPEND)
+        self._drop = client.register_script(_DROP)
 
     @classmethod
     def connect(cls, settings: StackSettings) -> Store:
@@ -131,6 +141,16 @@ class Store:
                 return EntryId()
             return EntryId.parse(self.client.xinfo_stream(self.stream_key)["last-generated-id"])
 
+    def first_id(self) -> EntryId:
+        """The oldest entry that is still there."""
+        return next((EntryId.parse(name) for name, _ in self.entries(EntryId(), most=1)), EntryId())
+
+    def memory(self) -> tuple[int, int]:
+        """The bytes that Redis uses, and its limit or 0."""
+        with self.explained():
+            memory: Any = self.client.info("memory")
+        return memory["used_memory"], memory["maxmemory"]
+
     def append(self, entries: Sequence[Entry]) -> None:
         """Store entries whose ids are above `last_id`. Those that are there already are passed over."""
         with self.explained():
@@ -156,9 +176,21 @@ class Store:
         with self.explained():
             block = round(wait_s * 1000) or None
             reply: Any = self.client.xread({self.stream_key: str(cursor.id)}, count=PAGE, block=block)
+        return self._chunks(reply[0][1] if reply else [], cursor)
+
+    def read_up_to(self, cursor: Cursor, until: EntryId | None, most: int = PAGE) -> list[Chunk]:
+        """The next `most` entries after the cursor, but none after `until`."""
+        return self._chunks(self.entries(cursor.id, until, most), cursor)
+
+    def entries(self, after: EntryId, until: EntryId | None = None, most: int = PAGE) -> list[RawEntry]:
+        with self.explained():
+            found: Any = self.client.xrange(self.stream_key, str(after.next()), str(until or "+"), count=most)
+        return list(found)
+
+    def _chunks(self, entries: list[RawEntry], cursor: Cursor) -> list[Chunk]:
         chunks = []
         runs = itertools.groupby(
-            reply[0][1] if reply else (),
+            entries,
             lambda entry: (entry[0].partition(b"-")[0], entry[1][b"format"], entry[1][b"scope"]),
         )
         for (_, version, scope), run in runs:
@@ -166,19 +198,52 @@ class Store:
                 raise StoreError(
                     f"the journal has format {int(version)} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
                 )
-            chunks.append(_chunk(list(run), scope, cursor))
-            cursor = chunks[-1].cursor
+            chunk = _chunk(list(run), scope, cursor)
+            if chunk.missed > 0:
+                chunk = replace(chunk, missed=max(chunk.missed - self._dropped(cursor.id, chunk.cursor.id), 0))
+            chunks.append(chunk)
+            cursor = chunk.cursor
         return chunks
 
-    def read_all(self, cursor: Cursor = Cursor()) -> Iterator[Chunk]:  # noqa: B008
-        """Everything that follows the cursor."""
-        while chunks := self.read(cursor):
+    def _dropped(self, after: EntryId, until: EntryId) -> int:
+        """The transitions of shows that were removed between two entries, in the session of the second."""
+        with self.explained():
+            sizes: Any = self.client.hgetall(self.dropped_key)
+        after = max(after, EntryId(until.session))
+        return sum(int(size) for name, size in sizes.items() if after < EntryId.parse(name) <= until)
+
+    def read_all(self, cursor: Cursor = Cursor(), until: EntryId | None = None) -> Iterator[Chunk]:  # noqa: B008
+        """Everything that follows the cursor, up to and with `until`."""
+        while chunks := self.read_up_to(cursor, until):
             yield from chunks
             cursor = chunks[-1].cursor
+
+    def trim(self, until: EntryId) -> None:
+        """Remove the entries up to and with this one."""
+        with self.explained():
+            self.client.xtrim(self.stream_key, minid=str(until.next()), approximate=False)
+
+    def drop_shows(self, after: EntryId, until: EntryId, under_way: int) -> EntryId:
+        """Remove past shows' entries, which readers then do not count as missed. Returns how far that has come."""
+        while entries := self.entries(after, until):
+            for (_, show), group in itertools.groupby(entries, _session_and_show):
+                run = list(group)
+                if show and show >= under_way > 0:
+                    return after
+                after = EntryId.parse(run[-1][0])
+                if show:
+                    size = len(wire.decode_batch(b"".join(fields[b"batch"] for _, fields in run))[0])
+                    with self.explained():
+                        self._drop([self.stream_key, self.dropped_key], [size, *(name for name, _ in run)])
+        return after
 
     def put_lane(self, lane: LaneMap) -> None:
         with self.explained():
             self.client.hset(self.lanes_key, lane.track_id, wire.encode_lane(lane).SerializeToString())
+
+    def has_lane(self, track_id: str) -> bool:
+        with self.explained():
+            return bool(self.client.hexists(self.lanes_key, track_id))
 
     def lane(self, track_id: str) -> LaneMap | None:
         with self.explained():
@@ -186,7 +251,11 @@ class Store:
         return wire.decode_lane(state_pb2.LaneMap.FromString(content)) if content else None
 
 
-def _chunk(run: list[tuple[bytes, dict[bytes, bytes]]], scope: bytes, cursor: Cursor) -> Chunk:
+def _session_and_show(entry: RawEntry) -> tuple[int, int]:
+    return EntryId.parse(entry[0]).session, int(entry[1][b"scope"].partition(b"/")[2])
+
+
+def _chunk(run: list[RawEntry], scope: bytes, cursor: Cursor) -> Chunk:
     last_id, last = EntryId.parse(run[-1][0]), run[-1][1]
     transitions, outcomes = wire.decode_batch(b"".join([fields[b"batch"] for _, fields in run]))
     recorded = int(last[b"before"]) + len(wire.decode_batch(last[b"batch"])[0])

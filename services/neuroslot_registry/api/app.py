@@ -1,0 +1,101 @@
+"""The web application."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import fastapi_swagger
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
+from starlette.requests import ClientDisconnect
+
+from neuroslot.policies.file import PolicyError
+from neuroslot_registry.api import policies, run, track
+from neuroslot_registry.api.guard import Guard
+from neuroslot_registry.database import StorageError
+from neuroslot_registry.metrics import Metrics
+from neuroslot_registry.peers import PeerAway
+from neuroslot_registry.registry import Conflict
+from neuroslot_registry.service import Service
+from neuroslot_registry.shelf import NotFound
+
+CONSOLE = Path(__file__).parents[1] / "console"
+_STATUS_CODES = {
+    ClientDisconnect: 400,
+    NotFound: 404,
+    Conflict: 409,
+    PolicyError: 422,
+    PeerAway: 503,
+    StorageError: 507,
+}
+
+
+def build_app(service: Service) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        service.registry.on_assignment = lambda: loop.call_soon_threadsafe(service.new_assignment.ring)
+        yield
+        service.registry.on_assignment = lambda: None
+
+    app = FastAPI(
+        title="neuroslot",
+        summary="Policies, laps and the run of a slot car that teaches itself to race. Writes need the token.",
+        version=metadata.version("neuroslot"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+    )
+    app.state.service = service
+    settings = service.settings
+    app.add_middleware(Guard, names=[settings.public_name, urlsplit(settings.registry_url).hostname or ""])
+    for kind in _STATUS_CODES:
+        app.add_exception_handler(kind, _explain)
+    app.exception_handler(RequestValidationError)(_explain_invalid)
+    for routes in (run, policies, track):
+        app.include_router(routes.router, prefix="/api/v1")
+    # Swagger UI would otherwise send the schema's address to a validator on the internet.
+    fastapi_swagger.patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})
+    app.mount("/console", StaticFiles(directory=CONSOLE, check_dir=False))
+    metrics = Metrics(service)
+
+    @app.get("/", include_in_schema=False)
+    async def console() -> Response:
+        return FileResponse(CONSOLE / "index.html")
+
+    @app.get("/metrics", include_in_schema=False)
+    def scrape() -> Response:
+        content = generate_latest(metrics.registry) + generate_latest(REGISTRY)
+        return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/health", tags=["run"])
+    def health() -> dict[str, bool]:
+        """Answers if the registry can read its database, whatever the other services do."""
+        service.registry.database.rows("SELECT count(*) FROM documents")
+        return {"healthy": True}
+
+    return app
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    code = next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
+    return JSONResponse({"detail": _printable(str(error))}, code)
+
+
+async def _explain_invalid(_: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]
+    return JSONResponse({"detail": _printable(f"{'.'.join(map(str, first['loc']))}: {first['msg']}")}, 422)
+
+
+def _printable(detail: str) -> str:
+    """It may quote what was sent, which need be neither short nor valid Unicode."""
+    return detail[:500].encode(errors="replace").decode()

@@ -1,0 +1,100 @@
+"""The registry's SQLite file: one writer at a time, and a reader that never waits for it."""
+
+from __future__ import annotations
+
+import errno
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from neuroslot.errors import NeuroslotError
+
+FORMAT_VERSION = 1
+FILE_NAME = "registry.sqlite"
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+class StorageError(NeuroslotError):
+    """The disk refuses. Nothing of the attempted change was kept."""
+
+
+class Database:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self.trouble = ""
+        """Why the last write failed; empty after one that worked."""
+        self.lock = threading.RLock()
+        """Held through every transaction."""
+        self._reading = threading.Lock()
+        folder.mkdir(parents=True, exist_ok=True)
+        with self._explained():
+            self._writer, self._reader = (
+                sqlite3.connect(self.path, isolation_level=None, check_same_thread=False) for _ in range(2)
+            )
+            (version,) = self._writer.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise StorageError(
+                    f"{self.path} has format {version} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
+                )
+            self._writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            self.is_new = version == 0
+            if self.is_new:
+                schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
+                self._writer.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All of it is on the disk when this ends, or none of it. Raises StorageError, for file writes inside too."""
+        with self.lock, self._explained(), self._writer:
+            self._writer.execute("BEGIN IMMEDIATE")
+            yield self._writer
+        self.trouble = ""
+
+    def rows(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[Any]:
+        """Sees what has been committed."""
+        with self._reading, self._explained():
+            return self._reader.execute(query, parameters).fetchall()
+
+    def value(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> Any:
+        """The first column of the first row, or None."""
+        found = self.rows(query, parameters)
+        return found[0][0] if found else None
+
+    def load(self, name: str, kind: type[Document]) -> Document:
+        """The document saved under this name, or one with its defaults."""
+        return kind.model_validate_json(self.value("SELECT json FROM documents WHERE name = ?", [name]) or "{}")
+
+    def close(self) -> None:
+        with self.lock, self._reading:
+            self._reader.close()
+            self._writer.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except (sqlite3.DatabaseError, OSError) as error:
+            self.trouble = explain(error, self.path)
+            raise StorageError(self.trouble) from error
+
+
+def save(db: sqlite3.Connection, name: str, document: BaseModel) -> None:
+    db.execute("REPLACE INTO documents VALUES (?, ?)", (name, document.model_dump_json()))
+
+
+def explain(error: sqlite3.DatabaseError | OSError, path: Path) -> str:
+    """One line on why `path` or a file beside it cannot be used."""
+    code = error.errno if isinstance(error, OSError) else error.sqlite_errorname
+    if code in (errno.ENOSPC, errno.EDQUOT, "SQLITE_FULL"):
+        return f"the disk that holds {path.parent} is full; free some space"
+    if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        return f"{path} is damaged; bring back a backup with `neuroslot restore --replace`"
+    return f"cannot write to {path.parent} ({error}); check the disk's free space and the folder's permissions"

@@ -1,0 +1,103 @@
+"""Keeps storage bounded. Nothing leaves Redis before it is on the disk in the archive."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+
+from filelock import Timeout
+
+from neuroslot.archive import Archive, stillness
+from neuroslot.store import Chunk, Cursor, EntryId, Store, StoreError
+from neuroslot_registry.database import StorageError, explain
+from neuroslot_registry.follower import Follower
+from neuroslot_registry.registry import Registry
+from neuroslot_registry.settings import RegistrySettings
+
+KEPT_ROWS = 1_000_000
+"""Of each of the laps, the events and the history."""
+LARGEST_PART = 200_000
+FEWEST_KEPT = 2000
+"""If Redis is short of memory with no more transitions than this, they are not the cause."""
+TIDY_EVERY_S = 60.0
+
+log = logging.getLogger(__name__)
+
+
+class Retention:
+    def __init__(self, settings: RegistrySettings, store: Store, registry: Registry, follower: Follower) -> None:
+        self._store, self._registry, self._follower = store, registry, follower
+        self._most, self._archive = settings.retention, Archive(settings.data)
+        self._stillness = stillness(settings.data)
+        self._swept = EntryId()
+        self.trouble = ""
+
+    def run(self, stopping: threading.Event) -> None:
+        tidy_at_s = 0.0
+        while not stopping.wait(2.0):
+            trouble = ""
+            try:
+                with self._stillness.acquire(blocking=False):
+                    while self.archive() and not stopping.is_set():
+                        pass
+                    if time.monotonic() >= tidy_at_s:
+                        tidy_at_s = time.monotonic() + TIDY_EVERY_S
+                        self.tidy()
+            except (Timeout, StoreError):
+                continue  # a backup is under way, or the follower reports on Redis
+            except StorageError as error:
+                trouble = str(error)
+            except OSError as error:
+                trouble = explain(error, self._archive.folder)
+            if trouble and trouble != self.trouble:
+                log.warning("cannot archive or tidy: %s", trouble)
+            self.trouble = trouble
+
+    def archive(self) -> bool:
+        """If Redis holds too much, move its oldest records to the archive, and say so."""
+        with self._follower.counting:
+            ledger = self._registry.view.ledger
+            held = ledger.transitions - ledger.archived
+            crowded = held > FEWEST_KEPT and 0 < 0.8 * self._follower.memory_limit_bytes <= self._follower.memory_bytes
+            if held <= self._most and not crowded:
+                return False
+            # A tenth below the limit, so that parts are not tiny.
+            keep = min(self._most * 9 // 10, held // 2 if crowded else held)
+            chunks, end = self._oldest(min(held - keep, LARGEST_PART), ledger.archived_to, ledger.cursor.id)
+            if not (moved := sum(len(chunk.transitions) for chunk in chunks)):
+                return False
+            self._archive.write(ledger.archive_parts + 1, chunks, end)
+            with self._registry.edit() as draft:
+                draft.ledger.archive_parts += 1
+                draft.ledger.archived += moved
+                draft.ledger.archived_to = end
+            self._store.trim(end.id)
+            self._follower.memory_bytes, _ = self._store.memory()
+        log.info("archived %d transitions", moved)
+        return True
+
+    def _oldest(self, wanted: int, cursor: Cursor, until: EntryId) -> tuple[list[Chunk], Cursor]:
+        """About `wanted` real transitions, and the cursor that follows them."""
+        chunks: list[Chunk] = []
+        # Pages shrink towards the end, so as not to take much more than is wanted.
+        while wanted > 0 and (page := self._store.read_up_to(cursor, until, max(1, min(wanted // 64, 1000)))):
+            for chunk in page:
+                cursor = chunk.cursor
+                if not chunk.scope.show:
+                    chunks.append(chunk)
+                    wanted -= len(chunk.transitions)
+        return chunks, cursor
+
+    def tidy(self, kept_rows: int = KEPT_ROWS) -> None:
+        database = self._registry.database
+        self._registry.shelf.prune()
+        for table in ("laps", "events", "history"):
+            oldest, newest = (database.value(f"SELECT {end}(id) FROM {table}") or 0 for end in ("min", "max"))
+            if oldest <= newest - kept_rows:
+                with database.transaction() as db:
+                    db.execute(f"DELETE FROM {table} WHERE id <= ?", [newest - kept_rows])
+        ledger, _, assignment = self._registry.view
+        self._store.trim(ledger.archived_to.id)  # in case a kill came between archiving and trimming
+        if ledger.shows:
+            self._swept = self._store.drop_shows(self._swept, ledger.cursor.id, assignment.show)

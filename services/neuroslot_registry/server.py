@@ -1,0 +1,90 @@
+"""Runs the registry as a process."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import logging
+import socket
+import threading
+from collections.abc import Callable, Iterator
+
+import uvicorn
+from fastapi import FastAPI
+from filelock import FileLock, Timeout
+
+from neuroslot.data_folder import occupy
+from neuroslot.errors import NeuroslotError
+from neuroslot.service import begin_service, port_error
+from neuroslot_registry.api.app import build_app
+from neuroslot_registry.service import Service
+from neuroslot_registry.settings import RegistrySettings
+
+Extension = Callable[[FastAPI, Service], None]
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: RegistrySettings, extend: Extension) -> None:
+    """Serve until a signal. `extend` may add routes of its own."""
+    stopping = begin_service("registry")
+    occupy(settings.data, stopping)
+    with serving(settings, stopping, extend) as service:
+        gc.freeze()  # a full collection through everything imported would hold up a request for 50 ms
+        log.info("serving on %s port %d", settings.host, settings.port)
+        stopping.wait()
+    if service.failed:
+        raise SystemExit(1)
+
+
+@contextlib.contextmanager
+def serving(settings: RegistrySettings, stopping: threading.Event, extend: Extension) -> Iterator[Service]:
+    """The registry on background threads."""
+    with _listen(settings) as listener, _sole_registry(settings):
+        service = Service(settings)
+        app = build_app(service)
+        extend(app, service)
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="websockets-sansio",
+            ws_max_size=4096,
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=2,
+        )
+        server = uvicorn.Server(config)
+
+        def serve(_: threading.Event) -> None:
+            server.run([listener])
+
+        threads = service.work(stopping, serve)
+        try:
+            yield service
+        finally:
+            stopping.set()
+            server.should_exit = True
+            for thread in threads:
+                thread.join(timeout=3)
+
+
+def _listen(settings: RegistrySettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=512)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise port_error(settings.host, settings.port, "--port", cause) from error
+    # Connections inherit it. Without it a reply's body waits 40 ms for the acknowledgement of its header.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _sole_registry(settings: RegistrySettings) -> contextlib.AbstractContextManager[object]:
+    try:
+        return FileLock(settings.data / "registry" / ".lock").acquire(timeout=2)
+    except Timeout as error:
+        raise NeuroslotError(f"another registry uses {settings.data}; stop it, or name another with --data") from error
