@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from neuroslot.creep import Creep
+from neuroslot.creep import MOVING_LENGTHS_PER_S, Creep
 from neuroslot.history import History
 from neuroslot.laps import LapTimer
 from neuroslot.policies.kinds import Policy
@@ -53,7 +52,7 @@ class Driver:
     def __init__(self, pit: Pit, first_serial: int = 1, ceiling: float = 1.0, settle_s: float = 0.0) -> None:
         """After a crash or a hand, the car must be seen clear on its lane for `settle_s` before it gets power."""
         self._pit, self._ceiling, self._settle_s = pit, ceiling, settle_s
-        self._serials = itertools.count(first_serial)
+        self.next_serial = first_serial
         self._timer, self._rival_timer = LapTimer(), LapTimer()
         self.seat = Seat()
         self.throttle = 0.0
@@ -96,7 +95,7 @@ class Driver:
         """Time the other lane. While the car is halted, call this in place of `drive`."""
         crossing = state.rival and self._rival_timer.update(state.time_s, state.rival)
         if crossing and crossing.splits_s:
-            self._pit.record_outcome(Lap(next(self._serials), HUMAN, crossing.lap_time_s, 2, crossing.splits_s))
+            self._pit.record_outcome(Lap(self.take_serial(), HUMAN, crossing.lap_time_s, 2, crossing.splits_s))
 
     def halt(self, waiting_for: str, fault: str = "") -> None:
         """Cut power. That ends the episode and voids the lap, but is no crash."""
@@ -119,12 +118,11 @@ class Driver:
         if state.status in (Status.OFF_TRACK, Status.LOST) or state.hand:
             self._clear_at_s, self._stuck = state.time_s + self._settle_s, False
             return "the hand to leave the car" if state.hand else "the car to be put back on its lane"
+        self._stuck &= not state.lengths_per_s > MOVING_LENGTHS_PER_S
         if self._stuck:
             return "someone to check the car, its lane and the track's power, and then to start the run again"
         if state.time_s < self._clear_at_s <= state.time_s + self._settle_s:
             return "the car to settle"
-        if self._last is None and state.status is Status.HIDDEN:
-            return "the car to come into view"
         if self._crashed:
             self._crashed = False
             self._report(EventKind.PUT_BACK, state.position)
@@ -143,7 +141,7 @@ class Driver:
     def _time_lap(self, state: CarState) -> None:
         if crossing := self._timer.update(state.time_s, state):
             if crossing.splits_s and self._whole_lap:
-                lap = Lap(next(self._serials), self.seat.version, crossing.lap_time_s, 1, crossing.splits_s)
+                lap = Lap(self.take_serial(), self.seat.version, crossing.lap_time_s, 1, crossing.splits_s)
                 self._pit.record_outcome(lap)
             self._take_seat(self._pit.seat(), state)
             self._whole_lap = True
@@ -157,7 +155,7 @@ class Driver:
         on_time = state.time_s < self._due_s + TICK_S / 2
         self._due_s = (self._due_s if on_time else state.time_s) + TICK_S
         if last is None:
-            self._episode = next(self._serials)
+            self._episode = self.take_serial()
         elif mapped:
             self._record_step(last, state, crashed=False)
         self._last = state
@@ -219,8 +217,12 @@ class Driver:
             self._pit.record_transition(row)
         self._held.clear()
 
+    def take_serial(self) -> int:
+        self.next_serial += 1
+        return self.next_serial - 1
+
     def _report(self, kind: EventKind, position: float, detail: str = "") -> None:
-        self._pit.record_outcome(Event(next(self._serials), self.seat.version, kind, position, detail))
+        self._pit.record_outcome(Event(self.take_serial(), self.seat.version, kind, position, detail))
 
 
 def _implausible(state: CarState) -> str:

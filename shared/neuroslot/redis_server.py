@@ -30,6 +30,7 @@ def redis_command(data: Path, port: int) -> list[str]:
         raise NeuroslotError(f"{data} was written by redis-server, which is not on PATH; install it again")
     bundled = not installed or (data / "valkey").exists()
     folder = data.resolve() / ("valkey" if bundled else "redis")
+    _drop_zeroed_tails(folder)
     # In a file, since any user can read a command line.
     write_atomically(folder / "secret.conf", f"requirepass {stored_secret(data / 'redis-password')}\n".encode(), 0o600)
     options = {
@@ -43,3 +44,13 @@ def redis_command(data: Path, port: int) -> list[str]:
     options |= {"maxmemory-policy": "noeviction", "loglevel": "warning"}
     flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     return [str(get_binary_path() if bundled else installed), str(folder / "secret.conf"), *flags]
+
+
+def _drop_zeroed_tails(folder: Path) -> None:
+    """A power cut can leave zeros where the last write was going. Redis loads a cut-off log, but not that."""
+    for path in folder.glob("**/*.incr.aof"):
+        with path.open("r+b") as log:
+            start = log.seek(max(0, path.stat().st_size - 2**20))
+            tail = log.read()
+            if tail.endswith(b"\0"):
+                log.truncate(start + len(tail.rstrip(b"\0")))

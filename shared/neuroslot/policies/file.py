@@ -50,7 +50,8 @@ class PolicyFile:
     def to_bytes(self) -> bytes:
         """The same policy always gives the same bytes."""
         tensors = {name: np.array(tensor, order="C") for name, tensor in self.tensors.items()}
-        described = self.info.model_dump(mode="json") | {"sha256": _digest(tensors)}
+        described = self.info.model_dump(mode="json")
+        described["sha256"] = _digest(described, tensors)
         return safetensors.numpy.save(tensors, {"neuroslot": json.dumps(described)})
 
     def save(self, path: Path) -> None:
@@ -65,12 +66,12 @@ class PolicyFile:
             tensors = safetensors.numpy.load(content)
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise PolicyError(f"not a whole .safetensors file ({error}); copy it again") from error
-        info, digest = _description(content)
-        if digest != _digest(tensors):
-            raise PolicyError("the weights do not match their checksum; the file is damaged, so copy it again")
+        info, described = _description(content)
         for name, tensor in tensors.items():
             if not np.isfinite(tensor).all():
                 raise PolicyError(f"the tensor {name!r} holds NaN or infinity; train the policy again")
+        if described.pop("sha256", None) != _digest(described, tensors):
+            raise PolicyError("the policy does not match its checksum; the file is damaged, so copy it again")
         return cls(info, tensors)
 
     @classmethod
@@ -100,7 +101,7 @@ class PolicyFile:
         return value
 
 
-def _description(content: bytes) -> tuple[PolicyInfo, object]:
+def _description(content: bytes) -> tuple[PolicyInfo, dict[str, Any]]:
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     try:
         described = json.loads(header["__metadata__"]["neuroslot"])
@@ -110,11 +111,14 @@ def _description(content: bytes) -> tuple[PolicyInfo, object]:
     if version != FORMAT_VERSION:
         raise PolicyError(f"the policy has format {version!r} and this neuroslot reads {FORMAT_VERSION}; upgrade it")
     try:
-        return PolicyInfo.model_validate(described), described.get("sha256")
+        return PolicyInfo.model_validate(described), described
     except ValidationError as error:
         first = error.errors()[0]
         raise PolicyError(f"the policy's {'.'.join(map(str, first['loc']))} is wrong: {first['msg']}") from error
 
 
-def _digest(tensors: dict[str, NDArray[Any]]) -> str:
-    return hashlib.sha256(safetensors.numpy.save(tensors)).hexdigest()
+def _digest(described: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, tensor.dtype.str, tensor.shape]).encode() + tensor.tobytes())
+    return digest.hexdigest()

@@ -24,6 +24,12 @@ class Policy(Protocol):
         """The throttle for the newest state. Keeps no memory and never blocks; without `explore` it is greedy."""
 
 
+def import_kinds() -> None:
+    """Import every kind now, where a pause later would hurt."""
+    for name in KINDS.values():
+        pkgutil.resolve_name(name)
+
+
 def build_policy(file: PolicyFile) -> Policy:
     """Raises PolicyError unless the policy gives a throttle all round the lap. That also warms it up."""
     if file.info.kind not in KINDS:

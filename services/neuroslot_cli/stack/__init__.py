@@ -1,0 +1,1 @@
+"""`neuroslot up`: every service as its own process on one machine."""

@@ -1,0 +1,102 @@
+"""A stack's life, from the first process to the last."""
+
+from __future__ import annotations
+
+import fcntl
+import logging
+import logging.handlers
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from neuroslot.errors import NeuroslotError
+from neuroslot.registry_client import RegistryClient
+from neuroslot.settings import Settings
+from neuroslot_cli.stack.plan import Plan
+from neuroslot_cli.stack.settings import UpSettings
+from neuroslot_cli.stack.supervisor import GRACE_S, Supervisor
+from neuroslot_controller.client import stop_controller
+from neuroslot_controller.memory import Memory
+from neuroslot_kiosk.access import kiosk_link
+
+LOG_BYTES = 5 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: threading.Event) -> None:
+    """Blocks until `stopping` is set. Raises NeuroslotError if any service cannot start."""
+    with _sole_stack(settings.data) as lock:
+        plan, output = Plan(settings, passed_on), _Output(settings.data)
+        supervisor = Supervisor(plan.environment, output.take, held=[lock])
+        try:
+            foundations, registry, followers = plan.foundations(), plan.registry(), plan.followers()
+            plan.publish()
+            supervisor.start(*foundations, registry)
+            supervisor.wait_ready(foundations, stopping)
+            supervisor.start(*followers)
+            supervisor.wait_ready([registry, *followers], stopping)
+            if not stopping.is_set():
+                _open_for_business(settings, plan)
+                output.shown = True
+            while not stopping.wait(0.1):
+                supervisor.restart_the_dead()
+        finally:
+            output.shown = False
+            stopped = stop_controller(plan.stack.controller_address)
+            supervisor.end("controller")  # Redis stays until the controller has stored its last records.
+            if not stopped and stopping.is_set():
+                Memory(settings.data).stop_run()
+            supervisor.end("learner", "registry", "vision")
+            supervisor.close()
+            plan.withdraw()
+
+
+def _open_for_business(settings: UpSettings, plan: Plan) -> None:
+    registry, url, token = RegistryClient(plan.stack), plan.stack.registry_url, plan.stack.api_token()
+    if settings.kiosk:
+        registry.request("PUT", "/mode", json={"mode": "kiosk"})
+    if settings.start:
+        registry.request("POST", "/run/start")
+    # A link that unlocks a page goes to a person at a terminal, never into a log.
+    if settings.kiosk:
+        link = kiosk_link(url, token) if sys.stdout.isatty() else f"{url}/kiosk"
+    else:
+        link = f"{url}/#token={token}" if sys.stdout.isatty() else f"{url}/"
+    print(f"neuroslot is up{' on the simulator' * settings.simulated}: {link}  (Ctrl-C stops it)", flush=True)
+
+
+@contextmanager
+def _sole_stack(data: Path) -> Iterator[int]:
+    """A lock that the services inherit, so that those of a killed stack are gone before new ones start."""
+    data.mkdir(parents=True, exist_ok=True)
+    with (data / ".up.lock").open("w") as lock:
+        deadline_s = time.monotonic() + GRACE_S + 1
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError as error:
+                if time.monotonic() > deadline_s:
+                    raise NeuroslotError(f"a stack is already up on {data}; stop it, or give another --data") from error
+                time.sleep(0.1)
+        yield lock.fileno()
+
+
+class _Output:
+    """Every line goes to a rotated file; the terminal gets the controller's story and everyone's warnings."""
+
+    def __init__(self, data: Path) -> None:
+        self._file = logging.handlers.RotatingFileHandler(data / "neuroslot.log", maxBytes=LOG_BYTES, backupCount=2)
+        logging.getLogger().addHandler(self._file)
+        logging.raiseExceptions = False  # A full disk must not fill the terminal with tracebacks.
+        self.shown = False
+
+    def take(self, service: str, line: str) -> None:
+        own = f" {service} " in line[:48]
+        self._file.handle(logging.makeLogRecord({"msg": line if own else f"{service}: {line}"}))
+        if self.shown and own and (service == "controller" or " INFO " not in line):
+            sys.stderr.write(f"{line}\n")

@@ -1,0 +1,120 @@
+"""Wires the controller's parts together, each on its own thread."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from filelock import FileLock, Timeout
+
+from neuroslot.data_folder import occupy
+from neuroslot.errors import NeuroslotError
+from neuroslot.policies.kinds import import_kinds
+from neuroslot.registry_client import RegistryClient
+from neuroslot.rpc import bind_server
+from neuroslot.service import Waiting, serve_metrics
+from neuroslot.store import Store
+from neuroslot.v1 import controller_pb2_grpc
+from neuroslot_controller.api import ControllerApi
+from neuroslot_controller.boxes import open_box
+from neuroslot_controller.control import Control
+from neuroslot_controller.feed import StateFeed
+from neuroslot_controller.journal import Journal
+from neuroslot_controller.memory import Memory
+from neuroslot_controller.orders import OrderWatcher
+from neuroslot_controller.power import Power
+from neuroslot_controller.settings import ControllerSettings
+
+SESSION_EPOCH_S = 1_780_000_000
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: ControllerSettings, stopping: threading.Event) -> None:
+    """Blocks until `stopping` is set. Raises NeuroslotError if the box or a port cannot be had at the start."""
+    occupy(settings.data, stopping)
+    try:
+        with FileLock(settings.data / ".controller.lock", timeout=1):
+            _serve(settings, stopping)
+    except Timeout as error:
+        raise NeuroslotError(f"another controller is running on {settings.data}; stop it first") from error
+
+
+def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
+    box = open_box(settings.box)
+    server = bind_server(settings.host, settings.port)
+    serve_metrics(settings.host, settings.metrics_port)
+    import_kinds()
+    memory = _wake_memory(settings)
+    wake, parked = threading.Event(), threading.Event()
+    feed = StateFeed(settings.vision_address, wake)
+    watcher = OrderWatcher(RegistryClient(settings), memory, wake)
+    journal = Journal(Store.connect(settings), memory.now.session, feed.lane)
+    power = Power(box)
+    control = Control(feed, watcher, power, journal, memory, settings.max_throttle)
+
+    def warnings() -> list[str]:
+        refused = [f"version {version} is refused: {why}" for version, why in watcher.orders.refused.items()]
+        return [warning for warning in (*journal.warnings, watcher.warning, memory.warning, *refused) if warning]
+
+    def narrate(stopping: threading.Event) -> None:
+        """Off the control thread, since a log can block."""
+        waiting = Waiting()
+        while not stopping.wait(0.2):
+            waiting.set(control.driver.waiting_for)
+
+    controller_pb2_grpc.add_ControllerServiceServicer_to_server(
+        ControllerApi(control, settings.api_token(), warnings), server
+    )
+    # The control thread must not wait long for the interpreter, nor for a collection of all that was imported.
+    sys.setswitchinterval(0.0005)
+    gc.freeze()
+    crew = _Crew(stopping)
+    for job in (feed.run, watcher.run, power.run, narrate):
+        crew.start(job, stopping)
+    writer = crew.start(journal.run, parked)
+    server.start()
+    try:
+        control.run(wake, stopping)
+    finally:
+        parked.set()
+        writer.join(timeout=3)
+        server.stop(grace=0.2).wait()
+    if crew.failed:
+        raise NeuroslotError("a thread of the controller failed, so power was cut; its traceback is above")
+
+
+def _wake_memory(settings: ControllerSettings) -> Memory:
+    memory = Memory(settings.data)
+    box = re.sub(r"(socket://.*):\d+$", r"\1", settings.box)  # The simulator's port differs each time.
+    if memory.now.box != box:
+        memory.stop_run()  # Nobody has started a run on this box.
+    # The clock matters only if the memory was lost; one that is wrong is put right by the journal.
+    memory.update(box=box, session=max(memory.now.session + 1, int(time.time()) - SESSION_EPOCH_S))
+    return memory
+
+
+class _Crew:
+    """Daemon threads that stop the whole controller if one of them fails."""
+
+    def __init__(self, stopping: threading.Event) -> None:
+        self._stopping = stopping
+        self.failed = False
+
+    def start(self, job: Callable[[threading.Event], None], until: threading.Event) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                job(until)
+            except Exception:
+                self.failed = True
+                self._stopping.set()
+                log.exception("%s failed", job.__qualname__)
+
+        thread = threading.Thread(target=guarded, name=job.__qualname__, daemon=True)
+        thread.start()
+        return thread
