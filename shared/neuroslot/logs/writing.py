@@ -1,0 +1,53 @@
+"""Writes steps and laps. A path that ends in .parquet gets Parquet, and any other CSV."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from neuroslot.files import write_atomically
+from neuroslot.runs import run_starts
+from neuroslot.records import Lap, Transitions
+
+
+def write_steps(path: Path, transitions: Transitions, track_id: str = "") -> None:
+    """Each unbroken run becomes an episode, numbered from 1, whose last row is the state that it ended in."""
+    first = run_starts(transitions)
+    last = np.roll(first, -1)
+    copies = 1 + last
+    rows = np.repeat(transitions, copies)
+    closing = np.zeros(len(rows), bool)
+    closing[np.cumsum(copies)[last] - 1] = True
+    duration_s = np.where(closing, 0.0, rows["duration_s"]).astype(np.float64)
+    table = pl.DataFrame(
+        {
+            "episode": np.repeat(np.cumsum(first), copies),
+            "time_s": (np.cumsum(duration_s) - duration_s).round(5) + 0.0,
+            "position": np.where(closing, rows["next_position"], rows["position"]),
+            "speed": np.where(closing, rows["next_speed"], rows["speed"]),
+            "slip": np.where(closing, rows["next_slip_rad"], rows["slip_rad"]),
+            "on_track": (~(closing & rows["crashed"])).astype(np.int8),
+            "throttle": np.where(closing, np.float32(0), rows["throttle"]),
+            "driver": rows["driver"],
+        }
+    )
+    _write(path, table.with_columns(track_id=pl.lit(track_id)) if track_id else table)
+
+
+def write_laps(path: Path, laps: Sequence[Lap]) -> None:
+    rows = [(number, lap.time_s, lap.driver, lap.lane) for number, lap in enumerate(laps, 1)]
+    schema = {"lap": pl.Int64, "time_s": pl.Float64, "driver": pl.Int32, "lane": pl.Int8}
+    _write(path, pl.DataFrame(rows, schema, orient="row").with_columns(pl.col("time_s").round(4)))
+
+
+def _write(path: Path, table: pl.DataFrame) -> None:
+    content = io.BytesIO()
+    if path.suffix.lower() == ".parquet":
+        table.write_parquet(content)
+    else:
+        table.write_csv(content)
+    write_atomically(path, content.getvalue())

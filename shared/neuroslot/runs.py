@@ -1,0 +1,16 @@
+"""Where stored transitions follow on from each other."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuroslot.records import Transitions
+
+
+def run_starts(transitions: Transitions) -> NDArray[np.bool_]:
+    """Marks each transition that does not begin in the state where the one before it ended."""
+    starts = np.ones(len(transitions), bool)
+    starts[1:] = (np.diff(transitions["episode"]) != 0) | (np.diff(transitions["step"]) != 1)
+    starts[1:] |= transitions["crashed"][:-1]
+    return starts
