@@ -41,7 +41,7 @@ class Programme:
     """Call `advance` about ten times a second, and make the venue follow `visitor`, `practising` and `show`."""
 
     def __init__(self, settings: KioskSettings, now_s: float) -> None:
-        self._settings = settings
+        self.settings = settings
         self.scene, self.drive = Scene(), Drive()
         self.turn: Turn | None = None
         self.show: Lesson | None = None
@@ -78,7 +78,7 @@ class Programme:
 
     @property
     def can_show(self) -> bool:
-        return not self.obstacle and self.practice is None and self._settings.kiosk_show_s > 0
+        return not self.obstacle and self.practice is None and self.settings.kiosk_show_s > 0
 
     @property
     def to_beat(self) -> Lap | None:
@@ -93,13 +93,13 @@ class Programme:
             raise NeuroslotError(self.obstacle)
         if lane == 2 and not (self.drive.state and self.drive.state.rival):
             raise NeuroslotError("There is no second car: drive one round the other lane first.")
-        self.turn = Turn(name, lane, self.scene.track_id, to_beat, self._settings, self._now_s)
+        self.turn = Turn(name, lane, self.scene.track_id, to_beat, self.settings, self._now_s)
         return self.turn
 
     def begin_show(self) -> None:
         if not self.can_show:
             raise NeuroslotError(self.obstacle or "There is no show just now.")
-        self.show = self.show or Lesson(self._settings.kiosk_show_s)
+        self.show = self.show or Lesson(self.settings.kiosk_show_s)
 
     def end_show(self) -> None:
         self.show, self._idle_since_s = None, self._now_s
@@ -141,7 +141,7 @@ class Programme:
         lesson = self.practice or self.show
         if lesson is None:
             idle_s = self._now_s - self._idle_since_s
-            if self.can_show and idle_s >= self._settings.kiosk_idle_s and not self.drive.waiting_for:
+            if self.can_show and idle_s >= self.settings.kiosk_idle_s and not self.drive.waiting_for:
                 self.begin_show()
             return
         lesson.spent_s += elapsed_s

@@ -18,7 +18,6 @@ class TurnView(BaseModel):
     phase: Phase
     lights: int
     control: Control | None
-    laps_wanted: int
     lap_times_s: list[float]
     machine_lap_times_s: list[float]
     crashed: bool
@@ -35,7 +34,6 @@ class TurnView(BaseModel):
             phase=turn.phase,
             lights=turn.lights(now_s),
             control=turn.control,
-            laps_wanted=turn.laps_wanted,
             lap_times_s=[lap.time_s for lap in turn.laps],
             machine_lap_times_s=[lap.time_s for lap in turn.machine_laps],
             crashed=turn.crashed,
@@ -70,6 +68,7 @@ class LessonView(BaseModel):
 
 
 class View(BaseModel):
+    laps: int
     obstacle: str
     can_show: bool
     hand_throttle: bool
@@ -88,6 +87,7 @@ class View(BaseModel):
         to_beat = turn.to_beat if turn else programme.to_beat
         lesson = programme.practice if programme.practising else programme.show
         return cls(
+            laps=programme.settings.kiosk_laps,
             obstacle=programme.obstacle,
             can_show=programme.can_show,
             hand_throttle=drive.hand_throttle is not None,
