@@ -8,12 +8,15 @@ from dataclasses import dataclass
 import grpc
 
 from neuroslot import rpc
-from neuroslot.records import CREEP, CarState
+from neuroslot.driving import STANDING_LAPS_PER_S
+from neuroslot.records import CREEP, CarState, Status
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc
 from neuroslot.wire import decode_state
 
 LOOK_TIMEOUT_S = 0.5
 STEER_TIMEOUT_S = 0.1
+PIT_LAPS = 0.15
+LINE_WAIT_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,17 @@ class Drive:
     waiting_for: str = "the controller"
     hand_throttle: float | None = None
     """None unless one is plugged into the box."""
+
+    @property
+    def at_rest(self) -> bool:
+        return self.state is None or abs(self.state.speed) < STANDING_LAPS_PER_S
+
+    def may_change_hands(self, waited_s: float) -> bool:
+        """A change of hands cuts power, so it waits for the start line, which is on open track and not in a tunnel."""
+        if self.state is None or self.at_rest or waited_s >= LINE_WAIT_S:
+            return True
+        past_the_line = (self.state.position - self.state.start_line) % 1.0
+        return self.state.status is Status.ON_TRACK and past_the_line < PIT_LAPS
 
 
 class Car:

@@ -45,11 +45,13 @@ class Programme:
         self.scene, self.drive = Scene(), Drive()
         self.turn: Turn | None = None
         self.show: Lesson | None = None
+        self._cued_show: Lesson | None = None
+        """What `show` becomes when the car next passes the start line."""
         self.practice: Lesson | None = None
         self.last_lap: Lap | None = None
         """The machine's, whichever policy drove it."""
         self._champion_lap: Lap | None = None
-        self._now_s = self._idle_since_s = now_s
+        self._now_s = self._idle_since_s = self._cued_at_s = now_s
 
     @property
     def open(self) -> bool:
@@ -99,10 +101,10 @@ class Programme:
     def begin_show(self) -> None:
         if not self.can_show:
             raise NeuroslotError(self.obstacle or "There is no show just now.")
-        self.show = self.show or Lesson(self.settings.kiosk_show_s)
+        self._cued_show = self._cued_show or Lesson(self.settings.kiosk_show_s)
 
     def end_show(self) -> None:
-        self.show, self._idle_since_s = None, self._now_s
+        self._cued_show, self._idle_since_s = None, self._now_s
 
     def advance(self, now_s: float, scene: Scene, drive: Drive, outcomes: Sequence[Outcome]) -> Turn | None:
         """Returns a turn once, when it is over."""
@@ -119,16 +121,16 @@ class Programme:
                 self.last_lap = lap
                 if self.show is None and lap.driver == scene.champion:
                     self._champion_lap = lap
-        if self.turn:
-            return self._advance_turn(self.turn, outcomes)
-        if self.open:
+        over = self.turn and self._advance_turn(self.turn, outcomes)
+        if self.open and not self.turn:
             self._advance_lessons(elapsed_s, outcomes)
-        return None
+        if self.show is self._cued_show or self.visitor or drive.may_change_hands(now_s - self._cued_at_s):
+            self.show, self._cued_at_s = self._cued_show, now_s
+        return over
 
     def _advance_turn(self, turn: Turn, outcomes: Sequence[Outcome]) -> Turn | None:
         turn.advance(self._now_s, self.drive, outcomes)
-        if turn.holds_car or turn.phase is not Phase.GRID:
-            self.end_show()
+        self.end_show()
         if turn.phase is not Phase.OVER:
             return None
         self.turn = None

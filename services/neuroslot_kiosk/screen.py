@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import hmac
 import time
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import WebSocket, WebSocketDisconnect, status
@@ -66,17 +67,19 @@ class Screen:
     async def serve(self) -> None:
         """Until the page goes away, which ends its turn."""
         await self._socket.accept()
-        telling = asyncio.create_task(self._tell())
+        telling = asyncio.create_task(self._keep_telling())
         try:
-            await self._listen()
-        except WebSocketDisconnect:
-            pass
+            with suppress(WebSocketDisconnect):
+                await self._listen()
         finally:
             telling.cancel()
             if self._turn and self._driving:
                 self._turn.end(Ending.DISCONNECTED, self._host.clock())
                 await self._host.car.steer(0.0)
-            await asyncio.gather(telling, return_exceptions=True)
+
+    async def _keep_telling(self) -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):  # the socket has closed, which the listener also learns
+            await self._tell()
 
     async def _tell(self) -> None:
         told, told_at_s = ("", False), 0.0

@@ -6,15 +6,11 @@ import math
 from collections.abc import Sequence
 from enum import StrEnum
 
-from neuroslot.driving import STANDING_LAPS_PER_S
 from neuroslot.records import HUMAN, CarState, Lap, Outcome, Rival, Status, laps_between
-from neuroslot_kiosk.car import Drive
+from neuroslot_kiosk.car import LINE_WAIT_S, Drive
 from neuroslot_kiosk.entries import Control
 from neuroslot_kiosk.settings import KioskSettings
 
-GRID_LAPS = 0.15
-"""The machine lets go of the car this soon after the start line, which the operator can put on open track."""
-GRID_S = 8.0
 LIGHTS = 5
 LIGHT_S = 0.7
 RELEASED = 0.05
@@ -118,12 +114,11 @@ class Turn:
             if isinstance(lap, Lap) and lap.time_s <= now_s - self._green_at_s:
                 self._count(lap)
         in_phase_s = now_s - self._phase_at_s
-        at_rest = drive.state is None or abs(drive.state.speed) < STANDING_LAPS_PER_S
         if self.phase is Phase.GRID:
-            self._taken |= at_rest or in_phase_s >= GRID_S or _just_past_the_line(drive.state)
-            if self._taken and at_rest and drive.driver == HUMAN and drive.state and not self.crashed:
+            self._taken |= drive.may_change_hands(in_phase_s)
+            if self._taken and drive.at_rest and drive.driver == HUMAN and drive.state and not self.crashed:
                 self._enter(Phase.LIGHTS, now_s)
-            elif in_phase_s >= GRID_S + self._patience_s:
+            elif in_phase_s >= LINE_WAIT_S + self._patience_s:
                 self.end(Ending.ABANDONED, now_s)
         elif self.phase is Phase.LIGHTS and in_phase_s >= (LIGHTS + 1) * LIGHT_S:
             self._green_at_s = self._moved_at_s = now_s
@@ -135,10 +130,10 @@ class Turn:
                 self.end(Ending.ABANDONED, now_s)
             elif self.time_left_s(now_s) <= 0:
                 self.end(Ending.OUT_OF_TIME, now_s)
-        elif self.phase is Phase.STOPPING and in_phase_s >= (
-            LAP_REPORT_S if at_rest or not self.holds_car else STOPPING_S
-        ):
-            self._enter(Phase.OVER, now_s)
+        elif self.phase is Phase.STOPPING:
+            rolling = self.holds_car and not drive.at_rest
+            if in_phase_s >= (STOPPING_S if rolling else LAP_REPORT_S):
+                self._enter(Phase.OVER, now_s)
 
     def _enter(self, phase: Phase, now_s: float) -> None:
         self.phase, self._phase_at_s = phase, now_s
@@ -160,7 +155,3 @@ class Turn:
             self.laps = [*self.laps, lap][: self.laps_wanted]
         elif lap.lane == 1 and self.lane == 2:
             self.machine_laps = [*self.machine_laps, lap][: self.laps_wanted]
-
-
-def _just_past_the_line(state: CarState | None) -> bool:
-    return state is not None and state.status is Status.ON_TRACK and (state.position - state.start_line) % 1 < GRID_LAPS
