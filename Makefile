@@ -5,7 +5,7 @@ PIP = $(BIN)/pip install --quiet -c constraints.txt
 TORCH = $(shell grep '^torch==' constraints.txt)
 STUBS ?= shared
 
-.PHONY: demo install test test-long lint format proto lock
+.PHONY: demo install test test-long lint format proto dashboards smoke lock
 
 demo: .venv/runs
 	$(BIN)/neuroslot up --start --data .demo
@@ -31,6 +31,14 @@ format: .venv/develops
 proto: .venv/develops
 	PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -I proto --python_out=$(STUBS) --grpc_python_out=$(STUBS) \
 	  --mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS) proto/neuroslot/v1/*.proto
+
+dashboards: .venv/develops
+	$(BIN)/python deploy/grafana/dashboards.py
+
+smoke:
+	docker compose up --build --detach --wait
+	docker compose exec -T registry python /opt/deploy/smoke.py http://registry:8000 http://grafana:3000
+	docker compose exec -T registry neuroslot doctor
 
 lock:
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
