@@ -1,0 +1,198 @@
+"""Follows one car on its lane: through tunnels, off the track, and back on to it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuroslot.records import Status
+from neuroslot_vision import search
+from neuroslot_vision.appearance import Sighting
+from neuroslot_vision.course import Place
+from neuroslot_vision.geometry import Pose
+from neuroslot_vision.mapping import Lane
+from neuroslot_vision.motion import Motion
+from neuroslot_vision.scene import Scene
+from neuroslot_vision.slot import SlotJudge
+
+RESTING = 2.0
+"""Below this many lengths/s, a car can be taken hold of. Over a faster one, an arm only hides it."""
+HAND_LINGERS_S = 0.15
+FRESH_S = 0.12
+"""For this long after a sighting, the car is taken to lie as it did then."""
+CONFIRM_S = 0.12
+VANISHED_S = 0.1
+OVERDUE_S = 0.6
+LONGEST_UNDER_ARM_S = 1.5
+BENEFIT_OF_DOUBT_S = 15.0
+"""After this long, a car that may be in its slot is tried: one that is not will simply not move."""
+SEARCH_EVERY_S = 0.03
+
+
+class Follower:
+    """Distances are in car lengths along the lane, and keep rising from lap to lap while the car is followed."""
+
+    def __init__(self, lane: Lane, time_s: float) -> None:
+        self.lane, self.course = lane, lane.course
+        self.status = Status.LOST
+        self.pose: Pose | None = None
+        """Of the guide pin, seen or predicted."""
+        self.distance = self.speed = self.slip_rad = 0.0
+        self.hand = False
+        self.unbroken = 0.0
+        """How far the car has been followed since it was last found."""
+        self.noticed_s = -math.inf
+        """When the car, or a hand where it was, was last seen."""
+        self.down_since_s = time_s
+        """When it was last in its slot."""
+        self.screened: NDArray[np.bool_] = lane.course.covered
+        """Where something is known to be in the way."""
+        self.missed = np.zeros_like(lane.course.covered)
+        """Where the car was hidden when it last went by."""
+        self._following = False
+        self._motion, self._judge = Motion(time_s, 0.0), SlotJudge()
+        self._place = Place(0.0, 0.0, 0.0)
+        self._last = self.course.pose(0.0)
+        self._drift = 0j
+        self._candidate_s: float | None = None
+        self._dead_at: complex | None = None
+        self._hand_s = self._shaken_s = self._searched_s = self._obscured_s = -math.inf
+        self._exposure_s, self._sightings = 0.0, 0
+
+    def update(self, scene: Scene, time_s: float, shaken: bool = False, other: Pose | None = None) -> None:
+        """While the picture is `shaken`, nothing in it counts as a crash. The car at `other` is not this one."""
+        if shaken:
+            self._shaken_s = time_s
+        if self._following:
+            self._follow(scene, time_s, shaken, other)
+        elif not shaken:
+            self._recover(scene, time_s, other)
+        held = self.noticed_s > -math.inf and not shaken and (abs(self.speed) < RESTING or not self._following)
+        if held and scene.hand_near(self.pose or self._last):
+            self._hand_s = self.noticed_s = time_s
+            self._dead_at = None
+        self.hand = time_s - self._hand_s < HAND_LINGERS_S
+
+    def _follow(self, scene: Scene, time_s: float, shaken: bool, other: Pose | None) -> None:
+        motion, car = self._motion, self.lane.car
+        unseen_s, expected = time_s - motion.time_s, motion.expected(time_s)
+        fresh, smear = unseen_s < FRESH_S, self._smear(self._exposure_s)
+        furthest = expected + 0.7 + min(20 * unseen_s**2, (abs(self.speed) + 3) * unseen_s)
+        like = self._place if fresh else self._place._replace(offset=0.0, slip_rad=0.0)
+        found = search.along_lane(scene, car, self.course, motion.distance - 0.4, furthest, like, smear)
+        sighting, near = found if found and found[0].shown > search.SEEN else (None, expected)
+        if sighting is None and fresh and not shaken:
+            thrown = Pose(self._last.point + self._drift * unseen_s, self._last.heading)
+            sighting = search.around(scene, car, thrown, min(0.15 + 4 * unseen_s, 0.3), smear)
+        if sighting and not (other and abs(other.point - sighting.pose.point) < 0.3):
+            place = self.course.place(sighting.pose, near)
+            if self._judge.plain(place) or (sighting.shown > 0.72 and not shaken):
+                self._on_sighting(scene, time_s, sighting, place, shaken)
+                return
+        self._on_absence(scene, time_s, expected)
+
+    def _on_sighting(self, scene: Scene, time_s: float, sighting: Sighting, place: Place, shaken: bool) -> None:
+        self.missed[self.course.between(self._motion.distance, place.distance)] = self.status is Status.HIDDEN
+        self.unbroken += place.distance - self._motion.distance
+        self._motion.observe(time_s, place.distance)
+        self._note(time_s, sighting.pose, place)
+        self.status, self.speed, self.down_since_s = Status.ON_TRACK, self._motion.speed, time_s
+        if shaken:
+            return
+        unsure = self.unbroken < 1 or bool(self.course.covered[self.course.index(place.distance)])
+        bend = float(self.course.curvature[self.course.index(place.distance)])
+        if self._judge.has_left(time_s, place, bend, unsure):
+            self._lose(Status.OFF_TRACK)
+        elif self._motion.stopped_dead():
+            self._lose(Status.OFF_TRACK)
+            self._dead_at = sighting.pose.point
+        else:
+            self._gauge_exposure(scene, sighting)
+
+    def _on_absence(self, scene: Scene, time_s: float, expected: float) -> None:
+        motion, course = self._motion, self.course
+        unseen_s = time_s - max(motion.time_s, self._shaken_s)
+        self.status, self.distance, self.pose = Status.HIDDEN, expected, course.pose(expected)
+        self.slip_rad = self._place.slip_rad * math.exp(-max(time_s - motion.time_s, 0) / 0.3)
+        if self.hand:  # It may be taken anywhere now.
+            self._lose(Status.HIDDEN)
+            return
+        ahead = course.between(motion.distance - 1, motion.distance + 1.5)
+        if self.screened[course.between(motion.distance - 1, expected + 1)].any():
+            screen = int(np.argmax(self.screened[ahead]))
+            stretch = course.between(motion.distance - 1 + screen * course.step, motion.distance + course.length)
+            hidden_for = (screen + int(np.argmin(self.screened[stretch]))) * course.step
+            if unseen_s > OVERDUE_S + 1.5 * hidden_for / max(self.speed, 3.0):
+                self._lose(Status.LOST)
+            return
+        spots = [course.pose(distance) for distance in np.arange(motion.distance, expected + 1, 1.0)[-4:]]
+        if not all(scene.is_bare(self.lane.car, spot) for spot in spots):
+            self._obscured_s = time_s
+        obscured = self._obscured_s > motion.time_s
+        if unseen_s > (LONGEST_UNDER_ARM_S if obscured else VANISHED_S):
+            self._lose(Status.LOST)
+
+    def _lose(self, status: Status) -> None:
+        self._following, self._candidate_s, self._dead_at = False, None, None
+        self.status, self.unbroken, self.speed = status, 0.0, 0.0
+        if status is Status.LOST:
+            self.pose = None
+
+    def _recover(self, scene: Scene, time_s: float, other: Pose | None) -> None:
+        car, course = self.lane.car, self.course
+        if self.status is Status.OFF_TRACK:
+            self._follow_wreck(scene, time_s)
+        elif self.status is Status.HIDDEN and time_s - self._hand_s > OVERDUE_S:
+            self._lose(Status.LOST)
+        if abs(time_s - self._searched_s) < SEARCH_EVERY_S:
+            return
+        self._searched_s = time_s
+        found = search.along_lane(scene, car, course, 0.0, course.length, None)
+        place = course.place(found[0].pose, found[1]) if found and found[0].shown > search.SEEN else None
+        lenient = time_s - self.down_since_s > BENEFIT_OF_DOUBT_S
+        if not (found and place and self._judge.in_slot(place, lenient)):
+            self._candidate_s = None
+            return
+        pose = found[0].pose
+        dead = self._dead_at is not None and abs(pose.point - self._dead_at) < 0.3 and not lenient
+        if dead or (other and abs(other.point - pose.point) < 0.3):
+            return
+        expected = self._motion.expected(time_s)
+        place = place._replace(distance=expected + math.remainder(place.distance - expected, course.length))
+        if self._candidate_s is None or abs(place.distance - expected) > 0.5 + 25 * abs(time_s - self._motion.time_s):
+            self._candidate_s, self._motion = time_s, Motion(time_s, place.distance)
+            return
+        self._motion.observe(time_s, place.distance)
+        if time_s - self._candidate_s >= CONFIRM_S and (found[0].shown > 0.85 or not scene.hand_near(pose)):
+            self._note(time_s, pose, place)
+            self._following, self.status, self.speed = True, Status.ON_TRACK, self._motion.speed
+            self.down_since_s = time_s
+
+    def _follow_wreck(self, scene: Scene, time_s: float) -> None:
+        unseen_s = time_s - self.noticed_s
+        thrown = Pose(self._last.point + self._drift * min(unseen_s, FRESH_S), self._last.heading)
+        self.pose = None
+        if sighting := search.around(scene, self.lane.car, thrown, 0.25):
+            place = self.course.place(sighting.pose, self._place.distance)
+            self._note(time_s, sighting.pose, place)
+        elif unseen_s > FRESH_S:
+            self._drift = 0j
+
+    def _note(self, time_s: float, pose: Pose, place: Place) -> None:
+        elapsed_s = time_s - self.noticed_s
+        self._drift = (pose.point - self._last.point) / max(elapsed_s, 0.008) if elapsed_s < FRESH_S else 0j
+        self.pose, self.distance, self.slip_rad = pose, place.distance, place.slip_rad
+        self._last, self._place, self.noticed_s = pose, place, time_s
+
+    def _smear(self, exposure_s: float) -> float:
+        return exposure_s * math.sqrt(max(self.speed**2 - self.lane.pace**2, 0.0))
+
+    def _gauge_exposure(self, scene: Scene, sighting: Sighting) -> None:
+        """Now and then, see whether more or less motion blur would fit better."""
+        self._sightings += 1
+        if self._sightings % 8 == 0 and self.speed > 1.3 * self.lane.pace:
+            trial_s = max(self._exposure_s + (0.006 if self._sightings % 16 else -0.006), 0.0)
+            if scene.fit(self.lane.car, sighting.pose, self._smear(trial_s)).misfit < sighting.misfit:
+                self._exposure_s = min((self._exposure_s + trial_s) / 2, 0.04)

@@ -1,0 +1,155 @@
+"""The three loops that touch pixels. Each compiles, or loads from numba's cache, on import."""
+
+from __future__ import annotations
+
+import math
+
+from numba import njit
+
+from neuroslot.records import Floats
+from neuroslot_vision.geometry import Image, Points
+
+FAST = {"cache": True, "fastmath": True, "nogil": True, "error_model": "numpy"}
+
+
+@njit("void(u1[:,:,::1], f4[:,:,::1], f4[:,::1], f4[::1], f4, u1[:,::1])", **FAST)
+def measure_difference(seen: Image, empty: Image, shade: Image, light: Image, slack: float, out: Image) -> None:
+    """Each pixel's distance from the empty scene, lit by `light` and `shade`, and by up to `slack` more or less."""
+    for y in range(seen.shape[0]):
+        for x in range(seen.shape[1]):
+            b, g, r = empty[y, x, 0] * light[0], empty[y, x, 1] * light[1], empty[y, x, 2] * light[2]
+            gain = (seen[y, x, 0] * b + seen[y, x, 1] * g + seen[y, x, 2] * r) / (b * b + g * g + r * r + 1)
+            gain = min(max(gain, shade[y, x] * (1 - slack)), shade[y, x] * (1 + slack))
+            b, g, r = min(b * gain, 255), min(g * gain, 255), min(r * gain, 255)
+            squared = (seen[y, x, 0] - b) ** 2 + (seen[y, x, 1] - g) ** 2 + (seen[y, x, 2] - r) ** 2
+            out[y, x] = min(math.sqrt(squared), 255)
+
+
+@njit("void(u1[:,:,::1], i8, f4[:,:,::1], f4[::1], f8[:,::1], f4[:,::1], c16[::1], f8[::1], f8[::1])", **FAST)
+def score_poses(
+    frame: Image,
+    reduction: int,
+    empty: Image,
+    light: Image,
+    view: Floats,
+    probes: Image,
+    points: Points,
+    headings: Floats,
+    out: Floats,
+) -> None:
+    """For each pose, from -1 (the empty scene explains the pixels there) to 1 (the car does).
+
+    A probe is a point of the car: along, across, colour times opacity, and opacity.
+    """
+    for pose in range(len(points)):
+        cos, sin = math.cos(headings[pose]), math.sin(headings[pose])
+        seen_seen = seen_car = car_car = seen_bare = bare_bare = 1e-3
+        for probe in range(len(probes)):
+            u = points[pose].real + probes[probe, 0] * cos - probes[probe, 1] * sin
+            v = points[pose].imag + probes[probe, 0] * sin + probes[probe, 1] * cos
+            depth = 1 / (view[2, 0] * u + view[2, 1] * v + view[2, 2])
+            x = (view[0, 0] * u + view[0, 1] * v + view[0, 2]) * depth + 0.5
+            y = (view[1, 0] * u + view[1, 1] * v + view[1, 2]) * depth + 0.5
+            if 0 <= x < empty.shape[1] - 1 and 0 <= y < empty.shape[0] - 1:
+                for channel in range(3):
+                    seen = float(frame[int(y * reduction), int(x * reduction), channel])
+                    bare = empty[int(y), int(x), channel] * light[channel]
+                    car = probes[probe, 2 + channel] * light[channel] + (1 - probes[probe, 5]) * bare
+                    seen_seen += seen * seen
+                    seen_car += seen * car
+                    car_car += car * car
+                    seen_bare += seen * bare
+                    bare_bare += bare * bare
+        gain = min(max(seen_car / car_car, 0.55), 1.5)
+        car_cost = seen_seen - 2 * gain * seen_car + gain * gain * car_car
+        gain = min(max(seen_bare / bare_bare, 0.55), 1.5)
+        bare_cost = seen_seen - 2 * gain * seen_bare + gain * gain * bare_bare
+        out[pose] = (bare_cost - car_cost) / (bare_cost + car_cost + len(probes))
+
+
+@njit("void(u1[:,:,::1], f4[:,:,::1], f4[:,:,::1], f4[::1], c16, f8[::1], f8, f8[:,::1])", **FAST)
+def linearise_fit(
+    seen: Image, bare: Image, car: Image, light: Image, origin: complex, guess: Floats, tolerance: float, out: Floats
+) -> None:
+    """One Gauss-Newton step of laying the car over the bare scene so that it gives what is seen.
+
+    `guess` is x, y, angle and the car's brightness; `origin` is the pixel of `car` that lies at x, y. Pixels that
+    are further than `tolerance` from the model count little, so whatever covers the car does not pull it.
+    Rows 0 to 3 of `out` get the normal equations, and row 4 four sums over the pixels: those that could show the
+    car, those that do, their misfit, and their number. Row 5 counts the pixels around the car, and the odd ones there.
+    """
+    cos, sin, brightness, scale = math.cos(guess[2]), math.sin(guess[2]), guess[3], tolerance * tolerance
+    out[:] = 0.0
+    for y in range(seen.shape[0]):
+        for x in range(seen.shape[1]):
+            along = (x - guess[0]) * cos + (y - guess[1]) * sin
+            across = (y - guess[1]) * cos - (x - guess[0]) * sin
+            u, v = along + origin.real, across + origin.imag
+            if not (0 <= u < car.shape[1] - 1 and 0 <= v < car.shape[0] - 1):
+                continue
+            i, j = int(v), int(u)
+            if car[i, j, 3] + car[i, j + 1, 3] + car[i + 1, j, 3] + car[i + 1, j + 1, 3] == 0:
+                continue
+            if bare[y, x, 0] + bare[y, x, 1] + bare[y, x, 2] == 0:  # beyond the picture's edge
+                out[4, 0] += 0.5 * car[i, j, 3]
+                continue
+            u, v = u - j, v - i
+            opacity = opacity_u = opacity_v = car_misfit = bare_misfit = contrast = 0.0
+            uu = uv = vv = ub = vb = bb = ur = vr = br = 0.0
+            for channel in range(3, -1, -1):
+                top_slope = car[i, j + 1, channel] - car[i, j, channel]
+                low_slope = car[i + 1, j + 1, channel] - car[i + 1, j, channel]
+                top = car[i, j, channel] + u * top_slope
+                slope_v = car[i + 1, j, channel] + u * low_slope - top
+                value, slope_u = top + v * slope_v, top_slope + v * (low_slope - top_slope)
+                if channel == 3:
+                    opacity, opacity_u, opacity_v = value, slope_u, slope_v
+                    continue
+                under, lit = bare[y, x, channel] * light[channel], light[channel] * brightness
+                model = min(value * lit + (1 - opacity) * under, 255.0)
+                residual = seen[y, x, channel] - model
+                du, dv, db = (
+                    slope_u * lit - opacity_u * under,
+                    slope_v * lit - opacity_v * under,
+                    value * light[channel],
+                )
+                car_misfit += residual * residual
+                bare_misfit += (seen[y, x, channel] - under) ** 2
+                contrast += (model - under) ** 2
+                uu, uv, vv, ub, vb, bb = (
+                    uu + du * du,
+                    uv + du * dv,
+                    vv + dv * dv,
+                    ub + du * db,
+                    vb + dv * db,
+                    bb + db * db,
+                )
+                ur, vr, br = ur + du * residual, vr + dv * residual, br + db * residual
+            weight = (scale / (scale + car_misfit)) ** 2
+            turn_u, turn_v = across * uu - along * uv, across * uv - along * vv
+            out[0, 0] += weight * uu
+            out[0, 1] += weight * uv
+            out[0, 2] += weight * turn_u
+            out[0, 3] += weight * ub
+            out[0, 4] += weight * ur
+            out[1, 1] += weight * vv
+            out[1, 2] += weight * turn_v
+            out[1, 3] += weight * vb
+            out[1, 4] += weight * vr
+            out[2, 2] += weight * (across * turn_u - along * turn_v)
+            out[2, 3] += weight * (across * ub - along * vb)
+            out[2, 4] += weight * (across * ur - along * vr)
+            out[3, 3] += weight * bb
+            out[3, 4] += weight * br
+            telling = contrast * contrast / (contrast * contrast + scale * scale)
+            out[4, 0] += telling
+            if car_misfit < bare_misfit and car_misfit < 0.3 * contrast:
+                out[4, 1] += telling
+            out[4, 2] += car_misfit / (scale + car_misfit)
+            out[4, 3] += 1
+            if opacity < 0.25:
+                out[5, 0] += 1
+                out[5, 1] += car_misfit > 1.5 * scale
+    for row in range(4):
+        for column in range(row):
+            out[row, column] = out[column, row]

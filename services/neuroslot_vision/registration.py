@@ -1,0 +1,131 @@
+"""Noticing that the camera has moved, and finding out how."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from neuroslot_vision.geometry import Homography, Image
+from neuroslot_vision.jobs import Work
+from neuroslot_vision.picture import Picture
+
+CELLS = 10, 8
+FAINTEST_EDGE = 7.0
+FEWEST_MATCHES = 20
+_PATCH_Y, _PATCH_X = (axis.ravel() for axis in np.mgrid[-2:3, -2:3])
+_SHIFTS = (0, 0), (2, 0), (-2, 0), (0, 2), (0, -2)
+
+
+class Landmarks:
+    """Small patches on the picture's sharpest edges. They show a shift of about a pixel, in any light."""
+
+    def __init__(self, image: Image) -> None:
+        green = np.ascontiguousarray(image[..., 1])
+        groups = [_strongest(np.abs(cv2.Sobel(green, cv2.CV_16S, *order))) for order in ((1, 0), (0, 1))]
+        self._upright = len(groups[0])
+        ys, xs = np.concatenate(groups).T
+        self._ys, self._xs = ys[:, None] + _PATCH_Y, xs[:, None] + _PATCH_X
+        self._patches = _normalised(np.stack([green[self._ys + y, self._xs + x] for x, y in _SHIFTS], axis=1))
+
+    def have_moved(self, picture: Picture) -> bool:
+        k = picture.reduction
+        seen = _normalised(picture.frame[self._ys * k, self._xs * k, 1])
+        likeness = (self._patches @ seen[..., None])[..., 0]
+        moved = (likeness[:, 0] < 0.4) | (likeness[:, 0] + 0.03 < likeness.max(axis=1))
+        # A shift along the straights shows only on the edges that cross them.
+        return any(np.count_nonzero(group) > max(0.5 * len(group), 3) for group in np.split(moved, [self._upright]))
+
+
+def register(reference: Image, image: Image, guess: Homography) -> Work[Homography | None]:
+    """The homography from `reference` to `image`, or None if they do not show the same place."""
+    old = _detail(reference)
+    yield
+    new = _detail(image)
+    yield
+    best, support = yield from _refine(old, new, guess)
+    if support < 0.6 and (rough := (yield from _match_features(old, new))) is not None:
+        other, other_support = yield from _refine(old, new, rough)
+        if other_support > support:
+            best, support = other, other_support
+    return best if support > 0.2 else None
+
+
+def _strongest(edges: Image) -> Image:
+    """The row and column of the strongest edge in each cell that has a clear one."""
+    inner = edges[8:-8, 8:-8]
+    height, width = max(inner.shape[0] // CELLS[1], 1), max(inner.shape[1] // CELLS[0], 1)
+    found = []
+    for top in range(0, inner.shape[0] - height + 1, height):
+        for left in range(0, inner.shape[1] - width + 1, width):
+            _, strength, _, (x, y) = cv2.minMaxLoc(inner[top : top + height, left : left + width])
+            found.append((strength, top + y + 8, left + x + 8))
+    faintest = max(8 * FAINTEST_EDGE, 0.15 * max((strength for strength, _, _ in found), default=0))
+    return np.array([(y, x) for strength, y, x in found if strength > faintest], np.intp).reshape(-1, 2)
+
+
+def _normalised(patches: Image) -> Image:
+    centred = patches - patches.sum(axis=-1, keepdims=True, dtype=np.float32) / np.float32(patches.shape[-1])
+    return np.asarray(centred / np.sqrt(np.einsum("...i,...i", centred, centred) + 1)[..., None], np.float32)
+
+
+def _detail(image: Image) -> Image:
+    """The picture with its lighting taken out."""
+    grey = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).astype(np.float32), (3, 3), 0)
+    surround = cv2.blur(grey, (21, 21))
+    return np.asarray(np.clip(128 + 130 * (grey - surround) / (surround + 0.2 * grey.mean() + 2), 0, 255), np.uint8)
+
+
+def _match_features(old: Image, new: Image) -> Work[Homography | None]:
+    detector = cv2.ORB.create(1200, nlevels=6, fastThreshold=10)
+    old_points, old_codes = detector.detectAndCompute(old, None)
+    yield
+    new_points, new_codes = detector.detectAndCompute(new, None)
+    yield
+    if min(len(old_points), len(new_points)) < FEWEST_MATCHES:
+        return None
+    matches = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(old_codes, new_codes)
+    yield
+    pairs = np.array([(old_points[match.queryIdx].pt, new_points[match.trainIdx].pt) for match in matches])
+    return _homography(pairs[:, 0], pairs[:, 1], 3.0)
+
+
+def _refine(old: Image, new: Image, homography: Homography) -> Work[tuple[Homography, float]]:
+    """A better homography, and the share of the old picture's corners that then look the same in the new one."""
+    size = new.shape[1], new.shape[0]
+    corners = cv2.goodFeaturesToTrack(old, 300, 0.01, 10)
+    if corners is None or len(corners) < FEWEST_MATCHES:
+        return homography, 0.0
+    for levels in (2, 0):
+        yield
+        warped = cv2.warpPerspective(old, homography, size, borderValue=128)
+        before = cv2.perspectiveTransform(corners, homography)
+        after, found, _ = cv2.calcOpticalFlowPyrLK(
+            warped, new, before, before.copy(), winSize=(17, 17), maxLevel=levels
+        )
+        alike = (found.ravel() == 1) & (_likeness(warped, before, new, after) > 0.6)
+        if (correction := _homography(before[alike], after[alike], 1.0)) is None:
+            return homography, 0.0
+        homography = correction @ homography
+    yield
+    there = cv2.perspectiveTransform(corners, homography)
+    warped = cv2.warpPerspective(old, homography, size, borderValue=128)
+    return homography, float(np.mean(_likeness(warped, there, new, there) > 0.7))
+
+
+def _likeness(first: Image, in_first: Image, second: Image, in_second: Image) -> Image:
+    """The correlation of the two pictures around each pair of points."""
+    around = np.stack([_PATCH_X, _PATCH_Y], axis=-1).astype(np.float32) * 2.5
+    patches = [
+        _normalised(cv2.remap(image, points + around, None, cv2.INTER_LINEAR, borderValue=128))
+        for image, points in ((first, in_first), (second, in_second))
+    ]
+    return np.asarray((patches[0] * patches[1]).sum(axis=1))
+
+
+def _homography(old: Image, new: Image, tolerance_px: float) -> Homography | None:
+    if len(old) < FEWEST_MATCHES:
+        return None
+    homography, agree = cv2.findHomography(old, new, cv2.RANSAC, tolerance_px, maxIters=1000)
+    if homography is None or agree.sum() < FEWEST_MATCHES or not 0.1 < np.linalg.det(homography[:2, :2]) < 10:
+        return None
+    return np.asarray(homography, np.float64)

@@ -1,0 +1,78 @@
+"""One picture with all that is needed to read it: the background, the light and the view of the floor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from neuroslot.records import Floats
+from neuroslot_vision.appearance import PATCH, Appearance, Sighting, patch_at
+from neuroslot_vision.background import Background, difference, middle
+from neuroslot_vision.geometry import Homography, Image, Points, Pose, grid_at
+from neuroslot_vision.kernels import score_poses
+from neuroslot_vision.picture import Picture, resample
+
+HAND_PER_LENGTH = 12
+HAND_GRID = 61
+"""Five car lengths square."""
+HAND_AREA = 0.9
+"""In square car lengths; twice a car's."""
+SQUARE = np.ones((3, 3), np.uint8)
+NEAR_CAR = cv2.ellipse(np.zeros((HAND_GRID, HAND_GRID), np.uint8), ((30, 30), (24, 17), 0), 1, cv2.FILLED).astype(bool)
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    picture: Picture
+    background: Background
+    view: Homography
+    """From the floor to the picture."""
+
+    def scores(self, car: Appearance, points: Points, headings: Floats) -> Floats:
+        """A quick test of many poses. Above 0, the car explains the picture there better than the bare track."""
+        out, picture, background = np.empty(len(points)), self.picture, self.background
+        score_poses(
+            picture.frame,
+            picture.reduction,
+            background.image,
+            background.light,
+            self.view,
+            car.probes,
+            points,
+            headings,
+            out,
+        )
+        return out
+
+    def fit(self, car: Appearance, guess: Pose, smear: float = 0.0) -> Sighting:
+        seen, bare = self._cut(patch_at(guess), PATCH)
+        return car.fit(seen, bare, self.background.light * self._shade(seen, bare), guess, smear)
+
+    def is_bare(self, car: Appearance, pin: Pose) -> bool:
+        """Whether the track is in plain view here, so that the car would show."""
+        return bool(self.scores(car, np.array([pin.point]), np.array([pin.heading]))[0] < -0.85)
+
+    def hand_near(self, pin: Pose) -> bool:
+        """Whether something thick, larger than a car and not part of the scenery, is over or beside a car here."""
+        grid = grid_at(pin.ahead(-0.35), HAND_PER_LENGTH, complex(HAND_GRID // 2, HAND_GRID // 2))
+        seen, bare = self._cut(grid, (HAND_GRID, HAND_GRID))
+        light = self.background.light
+        # Anything from full light to a deep shadow leaves the scenery what it is.
+        differences = difference(seen, bare, light, np.full(seen.shape[:2], 0.85, np.float32), 0.42)
+        foreign = (differences.distance > max(differences.threshold, 20 * float(light[1]))).view(np.uint8)
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.erode(foreign, SQUARE))
+        touching = np.unique(labels[NEAR_CAR])
+        return bool((stats[touching[touching > 0], cv2.CC_STAT_AREA] > HAND_AREA * HAND_PER_LENGTH**2 * 0.8).any())
+
+    def _cut(self, grid: Homography, size: tuple[int, int]) -> tuple[Image, Image]:
+        in_picture = self.view @ grid
+        return self.picture.cut(in_picture, size), resample(self.background.image, in_picture, size)
+
+    def _shade(self, seen: Image, bare: Image) -> np.float32:
+        """How much darker it is here than in the picture at large."""
+        green, expected = seen[::3, ::3, 1].ravel(), bare[::3, ::3, 1].ravel() * self.background.light[1]
+        ratios = (green + np.float32(1)) / (expected + np.float32(1))
+        ratios = ratios[(ratios > 0.4) & (ratios < 1.6) & (green > 2)]
+        return np.float32(middle(ratios) if len(ratios) > 20 else 1)

@@ -1,0 +1,104 @@
+"""Finds a car by its motion alone, and watches it until it has driven a lap."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from neuroslot_vision.background import Background
+from neuroslot_vision.blobs import Blob, find_blobs
+from neuroslot_vision.picture import Picture
+from neuroslot_vision.trail import BLINK_S, Loop, Trail
+
+SHORTEST_FRAME_S = 0.025
+"""Frames that follow closer than this add work and nothing else."""
+PATIENCE_S = 0.7
+"""What stays for this long is scenery. A creeping car covers a spot for a third of that."""
+UPHEAVAL = 0.25
+"""When this share of the picture changes at once, the background is taken afresh."""
+OUTSET_S = 0.6
+STRANGER_S = 20.0
+"""Our car has no power before vision runs, so one that moves from the outset is somebody else's. It is mapped only
+if no other has started for this long."""
+FORGET_S = 6.0
+
+
+class Survey:
+    def __init__(self, picture: Picture, time_s: float, any_car: bool = False) -> None:
+        """With `any_car`, one that is already moving will do."""
+        self.background = Background(picture.whole)
+        self.opening = Picture(picture.whole.copy())
+        self.lengths_per_s = math.nan
+        self.hand = False
+        """Something large lies over the place where the car came to rest."""
+        self.leader: Trail | None = None
+        self._trails: list[Trail] = []
+        self._any_car = any_car
+        self._began_s = self._time_s = self._checked_s = time_s
+
+    def update(self, picture: Picture, time_s: float, known: Callable[[complex], bool] | None = None) -> Loop | None:
+        """The car's lap, once it is good enough for a map. Whatever lies at a `known` point is ignored."""
+        elapsed_s = time_s - self._time_s
+        if 0 <= elapsed_s < SHORTEST_FRAME_S:
+            return None
+        self._time_s = time_s
+        differences = self.background.compare(picture)
+        differs = differences.mask
+        if cv2.countNonZero(differs) > UPHEAVAL * differs.size:
+            self.background.learn(picture.whole, differs, 0.0, 0.0)
+            return None
+        blobs, people = find_blobs(picture.whole, self.background, differences, time_s)
+        self.background.learn(picture.whole, cv2.dilate(differs, np.ones((3, 3))), min(abs(elapsed_s), 0.1), PATIENCE_S)
+        self._link([blob for blob in blobs if not (known and known(blob.centre))])
+        self._choose_leader()
+        if not self.leader or not self.leader.proven:
+            return None
+        at = self.leader.last.centre
+        self.hand = self.leader.lengths_per_s < 1.5 and bool(people[int(at.imag), int(at.real)])
+        if self.leader.last.time_s < time_s or abs(time_s - self._checked_s) < 0.3:
+            return None
+        self._checked_s = time_s
+        loop = self.leader.loop()
+        # A gap is either a tunnel or a passing arm, and only a second lap tells which.
+        return loop if loop and loop.repeated > (0.95 if loop.has_gaps else 0.25) else None
+
+    def _link(self, blobs: list[Blob]) -> None:
+        def claim(trail: Trail) -> tuple[bool, bool, float]:
+            return not trail.proven, self._time_s - trail.last.time_s > BLINK_S, -trail.lengthwise
+
+        for trail in sorted(self._trails, key=claim):
+            if blobs and trail.misfit(best := min(blobs, key=trail.misfit)) < 1:
+                trail.extend(best)
+                blobs = [blob for blob in blobs if blob is not best]
+        self._trails = [trail for trail in self._trails if self._worth_keeping(trail)]
+        self._trails += [Trail(blob) for blob in blobs]
+
+    def _worth_keeping(self, trail: Trail) -> bool:
+        unseen_s = self._time_s - trail.last.time_s
+        return unseen_s <= BLINK_S or (trail.proven and (trail is self.leader or unseen_s < FORGET_S))
+
+    def _choose_leader(self) -> None:
+        def rank(trail: Trail) -> tuple[bool, bool, bool, float]:
+            gone = self._time_s - trail.last.time_s > FORGET_S / 2
+            return gone, self._is_stranger(trail), not trail.proven, trail.born_s
+
+        patient = self._any_car or self._time_s - self._began_s > STRANGER_S
+        moving = [trail for trail in self._trails if trail.proven or trail.setting_off]
+        eligible = [trail for trail in moving if patient or not self._is_stranger(trail)]
+        best = min(eligible, key=rank, default=None)
+        if best and (best.proven or not (self.leader and self.leader.proven and self.leader in eligible)):
+            self.leader = best
+        elif not best:
+            self.leader = None
+        if not best:
+            self.lengths_per_s = math.nan if math.isnan(self.lengths_per_s) else 0.0
+        elif self._time_s - best.last.time_s <= BLINK_S:
+            self.lengths_per_s = best.lengths_per_s
+        else:
+            self.lengths_per_s = 0.0 if best.lengths_per_s < 1.5 else math.nan
+
+    def _is_stranger(self, trail: Trail) -> bool:
+        return trail.born_s - self._began_s < OUTSET_S
