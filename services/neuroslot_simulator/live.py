@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import cv2
 from pydantic import BaseModel, Field
@@ -31,6 +31,11 @@ class Meddling(BaseModel, extra="forbid"):
     bump: bool = False
 
 
+class Picture(NamedTuple):
+    jpeg: bytes
+    time_s: float
+
+
 class LiveRig:
     """Its methods may be called from any thread. Times are on `clock`."""
 
@@ -42,7 +47,7 @@ class LiveRig:
         self._camera: CameraMode = "live"
         self._power_under_hand_s = 0.0
         self._lock, self._lens, self._filmed = threading.Lock(), threading.Lock(), threading.Condition()
-        self._jpeg, self._frames, self._watchers = b"", 0, 0
+        self._picture, self._frames, self._watchers = Picture(b"", 0.0), 0, 0
 
     def feed_box(self, data: bytes) -> bytes:
         with self._lock:
@@ -96,21 +101,20 @@ class LiveRig:
     def shoot(self) -> None:
         """Take a frame, if anyone is watching."""
         with self._lock:
-            self._catch_up()
-            scene, camera = self._race.scene(), self._camera
+            now_s, scene, camera = self._catch_up(), self._race.scene(), self._camera
         if camera == "silent" or not self._watchers:
             return
-        jpeg = self._jpeg
+        jpeg = self._picture.jpeg
         if camera != "frozen" or not jpeg:
             with self._lens:
                 frame = self._renderer.render(scene, DIM_BRIGHTNESS if camera == "dim" else 1.0)
             jpeg = cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
         with self._filmed:
-            self._jpeg, self._frames = jpeg, self._frames + 1
+            self._picture, self._frames = Picture(jpeg, now_s), self._frames + 1
             self._filmed.notify_all()
 
-    def pictures(self) -> Iterator[bytes | None]:
-        """The newest JPEG each time there is one, and None after each second without."""
+    def pictures(self) -> Iterator[Picture | None]:
+        """The newest picture each time there is one, and None after each second without."""
         with self._filmed:
             self._watchers += 1
             seen = self._frames
@@ -118,8 +122,8 @@ class LiveRig:
             while True:
                 with self._filmed:
                     fresh = self._frames != seen or self._filmed.wait(1.0)
-                    seen, jpeg = self._frames, self._jpeg
-                yield jpeg if fresh else None
+                    seen, picture = self._frames, self._picture
+                yield picture if fresh else None
         finally:
             with self._filmed:
                 self._watchers -= 1

@@ -28,6 +28,8 @@ from neuroslot_simulator.race import Race
 from neuroslot_simulator.rig import built_in_rig
 from neuroslot_simulator.settings import SimulatorSettings
 
+PART = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\nX-Timestamp: %.6f\r\n\r\n%b\r\n"
+"""As mjpg-streamer sends it."""
 RIVAL_FROM_S = 40.0
 HANDOVER_S = 0.1
 """How long a new client of the box waits for the one before it to finish closing."""
@@ -76,10 +78,9 @@ class _Http(BaseHTTPRequestHandler):
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         self.end_headers()
-        for jpeg in self.server.rig.pictures():
-            if jpeg:
-                head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
-                self.wfile.write(head + jpeg + b"\r\n")
+        for picture in self.server.rig.pictures():
+            if picture:
+                self.wfile.write(PART % (len(picture.jpeg), picture.time_s, picture.jpeg))
             elif select.select([self.connection], [], [], 0)[0]:  # a watcher has nothing to say but goodbye
                 return
 

@@ -2,14 +2,10 @@
 
 from pydantic import Field
 
-from neuroslot.settings import Port, ServiceSettings
+from neuroslot.settings import Port, ServiceSettings, Settings
 
 
-class SimulatorSettings(ServiceSettings):
-    port: Port = 8090
-    """The HTTP port, with the camera at /camera.mjpg."""
-    box_port: Port = 8091
-    """The TCP port of the box, which the controller opens as pololu-serial:socket://HOST:PORT."""
+class SimulationSettings(Settings):
     track: str = "club"
     """A built-in track (club, eight, oval, tunnel) or a track file."""
     magnet: bool = False
@@ -22,3 +18,10 @@ class SimulatorSettings(ServiceSettings):
     """How long a crashed car lies before the marshal reaches for it."""
     seed: int = Field(0, ge=0)
     """Seeds the scenery and all noise."""
+
+
+class SimulatorSettings(SimulationSettings, ServiceSettings):
+    port: Port = 8090
+    """The HTTP port, with the camera at /camera.mjpg."""
+    box_port: Port = 8091
+    """The TCP port of the box, which the controller opens as pololu-serial:socket://HOST:PORT."""

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from neuroslot.v1 import state_pb2 as neuroslot_dot_v1_dot_state__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19neuroslot/v1/vision.proto\x12\x0cneuroslot.v1\x1a\x18neuroslot/v1/state.proto\"\x14\n\x12WatchStatesRequest\"<\n\x13WatchStatesResponse\x12%\n\x05state\x18\x01 \x01(\x0b\x32\x16.neuroslot.v1.CarState\"\x15\n\x13WatchPreviewRequest\"p\n\x14WatchPreviewResponse\x12\x0c\n\x04jpeg\x18\x01 \x01(\x0c\x12%\n\x05state\x18\x02 \x01(\x0b\x32\x16.neuroslot.v1.CarState\x12\x10\n\x08width_px\x18\x03 \x01(\r\x12\x11\n\theight_px\x18\x04 \x01(\r\"\x10\n\x0eGetLaneRequest\"\xa6\x01\n\x0fGetLaneResponse\x12#\n\x04lane\x18\x01 \x01(\x0b\x32\x15.neuroslot.v1.LaneMap\x12)\n\nin_picture\x18\x02 \x01(\x0b\x32\x15.neuroslot.v1.LaneMap\x12/\n\x10rival_in_picture\x18\x03 \x01(\x0b\x32\x15.neuroslot.v1.LaneMap\x12\x12\n\nstart_line\x18\x04 \x01(\x01\"(\n\x14MoveStartLineRequest\x12\x10\n\x08position\x18\x01 \x01(\x01\"\x17\n\x15MoveStartLineResponse\"\x12\n\x10GetCameraRequest\"u\n\x11GetCameraResponse\x12\x14\n\x0c\x66rames_per_s\x18\x01 \x01(\x01\x12\x10\n\x08width_px\x18\x02 \x01(\r\x12\x11\n\theight_px\x18\x03 \x01(\r\x12\x13\n\x0bwaiting_for\x18\x04 \x01(\t\x12\x10\n\x08warnings\x18\x05 \x03(\t2\xae\x03\n\rVisionService\x12T\n\x0bWatchStates\x12 .neuroslot.v1.WatchStatesRequest\x1a!.neuroslot.v1.WatchStatesResponse0\x01\x12W\n\x0cWatchPreview\x12!.neuroslot.v1.WatchPreviewRequest\x1a\".neuroslot.v1.WatchPreviewResponse0\x01\x12\x46\n\x07GetLane\x12\x1c.neuroslot.v1.GetLaneRequest\x1a\x1d.neuroslot.v1.GetLaneResponse\x12X\n\rMoveStartLine\x12\".neuroslot.v1.MoveStartLineRequest\x1a#.neuroslot.v1.MoveStartLineResponse\x12L\n\tGetCamera\x12\x1e.neuroslot.v1.GetCameraRequest\x1a\x1f.neuroslot.v1.GetCameraResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19neuroslot/v1/vision.proto\x12\x0cneuroslot.v1\x1a\x18neuroslot/v1/state.proto\"\x14\n\x12WatchStatesRequest\"O\n\x13WatchStatesResponse\x12%\n\x05state\x18\x01 \x01(\x0b\x32\x16.neuroslot.v1.CarState\x12\x11\n\tdecoded_s\x18\x02 \x01(\x01\"\x15\n\x13WatchPreviewRequest\"p\n\x14WatchPreviewResponse\x12\x0c\n\x04jpeg\x18\x01 \x01(\x0c\x12%\n\x05state\x18\x02 \x01(\x0b\x32\x16.neuroslot.v1.CarState\x12\x10\n\x08width_px\x18\x03 \x01(\r\x12\x11\n\theight_px\x18\x04 \x01(\r\"\x10\n\x0eGetLaneRequest\"\xa6\x01\n\x0fGetLaneResponse\x12#\n\x04lane\x18\x01 \x01(\x0b\x32\x15.neuroslot.v1.LaneMap\x12)\n\nin_picture\x18\x02 \x01(\x0b\x32\x15.neuroslot.v1.LaneMap\x12/\n\x10rival_in_picture\x18\x03 \x01(\x0b\x32\x15.neuroslot.v1.LaneMap\x12\x12\n\nstart_line\x18\x04 \x01(\x01\"(\n\x14MoveStartLineRequest\x12\x10\n\x08position\x18\x01 \x01(\x01\"\x17\n\x15MoveStartLineResponse\"\x12\n\x10GetCameraRequest\"u\n\x11GetCameraResponse\x12\x14\n\x0c\x66rames_per_s\x18\x01 \x01(\x01\x12\x10\n\x08width_px\x18\x02 \x01(\r\x12\x11\n\theight_px\x18\x03 \x01(\r\x12\x13\n\x0bwaiting_for\x18\x04 \x01(\t\x12\x10\n\x08warnings\x18\x05 \x03(\t2\xae\x03\n\rVisionService\x12T\n\x0bWatchStates\x12 .neuroslot.v1.WatchStatesRequest\x1a!.neuroslot.v1.WatchStatesResponse0\x01\x12W\n\x0cWatchPreview\x12!.neuroslot.v1.WatchPreviewRequest\x1a\".neuroslot.v1.WatchPreviewResponse0\x01\x12\x46\n\x07GetLane\x12\x1c.neuroslot.v1.GetLaneRequest\x1a\x1d.neuroslot.v1.GetLaneResponse\x12X\n\rMoveStartLine\x12\".neuroslot.v1.MoveStartLineRequest\x1a#.neuroslot.v1.MoveStartLineResponse\x12L\n\tGetCamera\x12\x1e.neuroslot.v1.GetCameraRequest\x1a\x1f.neuroslot.v1.GetCameraResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,23 +35,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WATCHSTATESREQUEST']._serialized_start=69
   _globals['_WATCHSTATESREQUEST']._serialized_end=89
   _globals['_WATCHSTATESRESPONSE']._serialized_start=91
-  _globals['_WATCHSTATESRESPONSE']._serialized_end=151
-  _globals['_WATCHPREVIEWREQUEST']._serialized_start=153
-  _globals['_WATCHPREVIEWREQUEST']._serialized_end=174
-  _globals['_WATCHPREVIEWRESPONSE']._serialized_start=176
-  _globals['_WATCHPREVIEWRESPONSE']._serialized_end=288
-  _globals['_GETLANEREQUEST']._serialized_start=290
-  _globals['_GETLANEREQUEST']._serialized_end=306
-  _globals['_GETLANERESPONSE']._serialized_start=309
-  _globals['_GETLANERESPONSE']._serialized_end=475
-  _globals['_MOVESTARTLINEREQUEST']._serialized_start=477
-  _globals['_MOVESTARTLINEREQUEST']._serialized_end=517
-  _globals['_MOVESTARTLINERESPONSE']._serialized_start=519
-  _globals['_MOVESTARTLINERESPONSE']._serialized_end=542
-  _globals['_GETCAMERAREQUEST']._serialized_start=544
-  _globals['_GETCAMERAREQUEST']._serialized_end=562
-  _globals['_GETCAMERARESPONSE']._serialized_start=564
-  _globals['_GETCAMERARESPONSE']._serialized_end=681
-  _globals['_VISIONSERVICE']._serialized_start=684
-  _globals['_VISIONSERVICE']._serialized_end=1114
+  _globals['_WATCHSTATESRESPONSE']._serialized_end=170
+  _globals['_WATCHPREVIEWREQUEST']._serialized_start=172
+  _globals['_WATCHPREVIEWREQUEST']._serialized_end=193
+  _globals['_WATCHPREVIEWRESPONSE']._serialized_start=195
+  _globals['_WATCHPREVIEWRESPONSE']._serialized_end=307
+  _globals['_GETLANEREQUEST']._serialized_start=309
+  _globals['_GETLANEREQUEST']._serialized_end=325
+  _globals['_GETLANERESPONSE']._serialized_start=328
+  _globals['_GETLANERESPONSE']._serialized_end=494
+  _globals['_MOVESTARTLINEREQUEST']._serialized_start=496
+  _globals['_MOVESTARTLINEREQUEST']._serialized_end=536
+  _globals['_MOVESTARTLINERESPONSE']._serialized_start=538
+  _globals['_MOVESTARTLINERESPONSE']._serialized_end=561
+  _globals['_GETCAMERAREQUEST']._serialized_start=563
+  _globals['_GETCAMERAREQUEST']._serialized_end=581
+  _globals['_GETCAMERARESPONSE']._serialized_start=583
+  _globals['_GETCAMERARESPONSE']._serialized_end=700
+  _globals['_VISIONSERVICE']._serialized_start=703
+  _globals['_VISIONSERVICE']._serialized_end=1133
 # @@protoc_insertion_point(module_scope)

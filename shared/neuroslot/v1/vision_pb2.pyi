@@ -39,16 +39,20 @@ class WatchStatesResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STATE_FIELD_NUMBER: _builtins.int
+    DECODED_S_FIELD_NUMBER: _builtins.int
+    decoded_s: _builtins.float
+    """When the frame had been decoded and tracking began, on vision's monotonic clock."""
     @_builtins.property
     def state(self) -> _state_pb2.CarState: ...
     def __init__(
         self,
         *,
         state: _state_pb2.CarState | None = ...,
+        decoded_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["state", b"state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decoded_s", b"decoded_s", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""The vision service: a camera in, states out over gRPC."""
