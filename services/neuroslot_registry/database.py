@@ -96,5 +96,9 @@ def explain(error: sqlite3.DatabaseError | OSError, path: Path) -> str:
     if code in (errno.ENOSPC, errno.EDQUOT, "SQLITE_FULL"):
         return f"the disk that holds {path.parent} is full; free some space"
     if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-        return f"{path} is damaged; bring back a backup with `neuroslot restore --replace`"
+        return damaged(path)
     return f"cannot write to {path.parent} ({error}); check the disk's free space and the folder's permissions"
+
+
+def damaged(path: Path) -> str:
+    return f"{path} is damaged; bring back a backup with `neuroslot restore --replace`"

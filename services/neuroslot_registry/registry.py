@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from neuroslot.assignment import Assignment, Briefing
 from neuroslot.errors import NeuroslotError
-from neuroslot.files import sync_folder, write_atomically
+from neuroslot.files import sync, write_atomically
 from neuroslot.policies.file import PolicyFile
 from neuroslot.policies.kinds import build_policy
 from neuroslot.records import Outcome
@@ -111,7 +111,7 @@ class Registry:
             self._running = self._visitor = False
             self._publish()
             self._running_file.unlink(missing_ok=True)
-            sync_folder(self._running_file.parent)
+            sync(self._running_file.parent)
             with contextlib.suppress(StorageError), self.edit() as draft:
                 draft.note("stopped", reason)
 

@@ -44,12 +44,11 @@ class Archive:
             )
             for chunk in chunks
         )
-        outcomes = pl.DataFrame(
-            [_row(outcome, chunk.scope.track_id) for chunk in chunks for outcome in chunk.outcomes],
-            schema={"track_id": pl.String, "serial": pl.Int64, "driver": pl.Int32, "kind": pl.String}
-            | {"time_s": pl.Float64, "lane": pl.Int32, "splits_s": pl.List(pl.Float64)}
-            | {"position": pl.Float64, "detail": pl.String},
-        )
+        schema: dict[str, Any] = {"track_id": pl.String, "serial": pl.Int64, "driver": pl.Int32, "kind": pl.String}
+        schema |= {"time_s": pl.Float64, "lane": pl.Int32, "splits_s": pl.List(pl.Float64)}
+        schema |= {"position": pl.Float64, "detail": pl.String}
+        rows = [_row(outcome, chunk.scope.track_id) for chunk in chunks for outcome in chunk.outcomes]
+        outcomes = pl.DataFrame(rows, schema)
         metadata = {"neuroslot": json.dumps({"format_version": FORMAT_VERSION, "cursor": end})}
         for name, table in (("outcomes", outcomes), ("transitions", transitions)):
             content = io.BytesIO()

@@ -18,6 +18,8 @@ from pathlib import Path
 from neuroslot.errors import NeuroslotError
 
 PATIENCE_S = 20.0
+UNFINISHED_RESTORE = ".restore-unfinished"
+"""This file exists while the folder is part old and part new."""
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,8 @@ def occupy(data: Path, stopping: threading.Event) -> None:
     while _is_raised(flag) or not _try_lock(folder, fcntl.LOCK_SH):
         if stopping.wait(0.1):
             raise SystemExit(0)
+    if (data / UNFINISHED_RESTORE).exists():
+        raise NeuroslotError(f"a restore of {data} was cut short; run `neuroslot restore --replace` again")
 
     def watch() -> None:
         while not stopping.wait(0.5):

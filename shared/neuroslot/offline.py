@@ -1,14 +1,75 @@
-"""Reaches the journal whether or not the stack is running."""
+"""Reaches a data folder's journal whether or not its stack is running."""
 
 from __future__ import annotations
 
+import json
+import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from neuroslot.settings import StackSettings
-from neuroslot.store import Store
+from filelock import FileLock, Timeout
+from pydantic import SecretStr
+
+from neuroslot.errors import NeuroslotError
+from neuroslot.redis_server import free_port, redis_command
+from neuroslot.settings import ADDRESSES_FILE, StackSettings
+from neuroslot.store import Store, StoreError
+
+LOADING_S = 60.0
+# The shell's input closes when this process ends, by SIGKILL too, so no server is left behind.
+_WHILE_WE_LIVE = '"$@" & read _; kill $!; wait'
 
 
 @contextmanager
-def open_store(settings: StackSettings) -> Iterator[Store]:
-    raise NotImplementedError
+def open_store(settings: StackSettings, create: bool = False) -> Iterator[Store]:
+    """The Redis that was named, else the running stack's, else the folder's embedded one, started for the while.
+
+    A folder that has never been used is refused, unless `create` is set.
+    """
+    data = settings.data
+    embedded = (data / "redis").is_dir() or (data / "valkey").is_dir()
+    if _names_its_own_redis(settings) or (not embedded and (data / "registry").is_dir()):
+        yield Store.connect(settings)
+        return
+    if not (embedded or create):
+        raise NeuroslotError(f"{data} holds no neuroslot data; name the right folder with --data")
+    try:
+        stack_lock = FileLock(data / ".up.lock").acquire(blocking=False)
+    except Timeout as error:
+        if not (data / ADDRESSES_FILE).exists():
+            raise NeuroslotError(f"another neuroslot command is using {data}; try again when it is done") from error
+        yield Store.connect(settings)
+        return
+    with stack_lock, temporary_server(data, settings.rig) as store:
+        yield store
+
+
+def _names_its_own_redis(settings: StackSettings) -> bool:
+    noted = settings.data / ADDRESSES_FILE
+    by_up = json.loads(noted.read_bytes()).get("redis_url") if noted.is_file() else None
+    return "redis_url" in settings.model_fields_set and settings.redis_url.get_secret_value() != by_up
+
+
+@contextmanager
+def temporary_server(data: Path, rig: str = "default") -> Iterator[Store]:
+    """The folder's embedded Redis, for as long as the block lasts. Nobody else may be running it."""
+    port = free_port()
+    command = ["/bin/sh", "-c", _WHILE_WE_LIVE, "sh", *redis_command(data, port)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0):
+        store = Store.connect(StackSettings(data=data, rig=rig, redis_url=SecretStr(f"redis://127.0.0.1:{port}")))
+        deadline_s = time.monotonic() + LOADING_S
+        while not _answers(store):
+            if time.monotonic() > deadline_s:
+                raise StoreError(f"the Redis of {data} does not start; `neuroslot up` will say why")
+            time.sleep(0.02)
+        yield store
+
+
+def _answers(store: Store) -> bool:
+    try:
+        store.last_id()
+    except StoreError:
+        return False
+    return True

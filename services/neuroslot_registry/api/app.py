@@ -9,9 +9,9 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import fastapi_swagger
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
@@ -63,14 +63,24 @@ def build_app(service: Service) -> FastAPI:
     app.exception_handler(RequestValidationError)(_explain_invalid)
     for routes in (run, policies, track):
         app.include_router(routes.router, prefix="/api/v1")
-    # Swagger UI would otherwise send the schema's address to a validator on the internet.
-    fastapi_swagger.patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})
+    app.mount("/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
     app.mount("/console", StaticFiles(directory=CONSOLE, check_dir=False))
     metrics = Metrics(service)
 
     @app.get("/", include_in_schema=False)
     async def console() -> Response:
         return FileResponse(CONSOLE / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return get_swagger_ui_html(
+            openapi_url="/openapi.json",
+            title="neuroslot API",
+            swagger_js_url="/swagger/swagger-ui-bundle.js",
+            swagger_css_url="/swagger/swagger-ui.css",
+            swagger_favicon_url="/swagger/favicon-32x32.png",
+            swagger_ui_parameters={"validatorUrl": None},  # it would ask a host on the internet
+        )
 
     @app.get("/metrics", include_in_schema=False)
     def scrape() -> Response:

@@ -47,7 +47,7 @@ async def require_token(
     if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), service.token.encode()):
         raise HTTPException(
             401,
-            "this needs the token, as `Authorization: Bearer TOKEN`; it is NEUROSLOT_TOKEN or the data folder's `token`",
+            "this needs `Authorization: Bearer TOKEN`, with NEUROSLOT_TOKEN or the data folder's `token` file",
             {"WWW-Authenticate": "Bearer"},
         )
 

@@ -28,20 +28,27 @@ class Guard:
         self._app, self._names = app, {name.lower().rstrip(".") for name in [*names, socket.gethostname()]}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._app(scope, receive, send)
+        if scope["type"] == "http":
+            await self._serve_request(scope, receive, send)
+        elif scope["type"] == "websocket" and not self._is_own_page(Headers(scope=scope)):
+            await send({"type": "websocket.close"})
+        else:
+            await self._app(scope, receive, send)
+
+    async def _serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        host, origin = headers.get("host", ""), headers.get("origin")
-        if scope["type"] == "websocket":
-            if self._leads_here(host) and (origin is None or origin.partition("://")[2].lower() == host.lower()):
-                return await self._app(scope, receive, send)
-            return await send({"type": "websocket.close"})
-        if not self._leads_here(host):
+        if not self._leads_here(headers.get("host", "")):
             detail = "the registry is not known by this name; use its IP address, or start it with --public-name"
-            return await JSONResponse({"detail": detail}, 421)(scope, receive, send)
+            await JSONResponse({"detail": detail}, 421)(scope, receive, send)
+            return
         largest = LARGEST_BYTES if scope["path"] == "/api/v1/policies" else LARGEST_JSON_BYTES
         bounded = _bounded(receive, int(headers.get("content-length", 0)), largest)
         await self._app(scope, bounded, _marked(send, _DOCS_POLICY if scope["path"] == "/docs" else _CONTENT_POLICY))
+
+    def _is_own_page(self, headers: Headers) -> bool:
+        """A client that is no browser sends no origin."""
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        return self._leads_here(host) and (origin is None or origin.partition("://")[2].lower() == host)
 
     def _leads_here(self, host: str) -> bool:
         """Whether it is an address, or a name that nobody on the internet can own."""

@@ -1,0 +1,51 @@
+"""What is in a backup."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from neuroslot.errors import NeuroslotError
+from neuroslot_registry.database import FILE_NAME
+
+FORMAT_VERSION = 1
+MANIFEST, JOURNAL, DATABASE = "manifest.json", "journal.jsonl", f"registry/{FILE_NAME}"
+FOLDERS = ("registry", "vision", "kiosk", "learner")
+"""The secrets lie beside these. The controller's folder stays out as well, since it remembers that the car may move."""
+
+
+class Versioned(BaseModel):
+    format_version: int
+
+
+class Manifest(Versioned):
+    format_version: int = FORMAT_VERSION
+    created_at: datetime
+    policies: int = 0
+    laps: int = 0
+    transitions: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.policies:,} policies, {self.laps:,} laps and {self.transitions:,} transitions"
+
+
+@contextmanager
+def open_backup(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
+    """Raises NeuroslotError if the file is no backup, or if what is then read from it fails its checksum."""
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            with bundle.open(MANIFEST) as file:
+                described = file.read(2**16)
+            if (version := Versioned.model_validate_json(described).format_version) != FORMAT_VERSION:
+                raise NeuroslotError(
+                    f"{path} has format {version} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
+                )
+            yield bundle, Manifest.model_validate_json(described)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, ValidationError) as error:
+        raise NeuroslotError(f"{path} is not a whole neuroslot backup; copy it again, or use another") from error

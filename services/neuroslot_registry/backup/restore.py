@@ -1,0 +1,100 @@
+"""Brings back a backup. Nothing is touched until all of it has been unpacked and checked, and the run is left off."""
+
+from __future__ import annotations
+
+import shutil
+import sqlite3
+import tempfile
+import zipfile
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from neuroslot.data_folder import UNFINISHED_RESTORE, vacated
+from neuroslot.errors import NeuroslotError
+from neuroslot.files import sync, write_atomically
+from neuroslot.offline import open_store
+from neuroslot.settings import StackSettings
+from neuroslot.store import EntryId, Store
+from neuroslot_registry.backup import journal
+from neuroslot_registry.backup.create import write_backup
+from neuroslot_registry.backup.layout import DATABASE, FOLDERS, JOURNAL, MANIFEST, Manifest, open_backup
+from neuroslot_registry.registry import RUNNING_FILE, Registry
+
+
+class Restored(NamedTuple):
+    manifest: Manifest
+    replaced: Path | None
+    """A backup of what was there before."""
+
+
+def restore(settings: StackSettings, source: Path, replace: bool) -> Restored:
+    """Services that use the folder stop for it, and find the restored data when they are started again."""
+    data = settings.data
+    with open_backup(source) as (bundle, manifest), open_store(settings, create=True) as store:
+        in_use = _holds_data(data, store)
+        if in_use and not replace:
+            raise NeuroslotError(f"{data} or its Redis holds data already; add --replace, or name another with --data")
+        data.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=data, prefix=".restoring-") as name, bundle.open(JOURNAL) as lines:
+            unpacked = Path(name)
+            _unpack(bundle, unpacked)
+            with journal.staged(store, lines) as stage, vacated(data):
+                _prepare_registry(unpacked, manifest, _last_version(data))
+                for path in unpacked.rglob("*"):
+                    sync(path)
+                replaced = data / f"replaced-{datetime.now():%Y%m%d-%H%M%S-%f}.zip" if in_use else None
+                if replaced:
+                    write_backup(data, store, replaced, salvage=True)
+                write_atomically(data / UNFINISHED_RESTORE, b"")
+                journal.swap_in(stage, store)
+                _swap_folders(unpacked, data)
+                (data / UNFINISHED_RESTORE).unlink()
+                sync(data)
+    return Restored(manifest, replaced)
+
+
+def _holds_data(data: Path, store: Store) -> bool:
+    return store.last_id() != EntryId() or any(any((data / folder).glob("[!.]*")) for folder in FOLDERS)
+
+
+def _unpack(bundle: zipfile.ZipFile, folder: Path) -> None:
+    bundle.getinfo(DATABASE)
+    members = [member for member in bundle.infolist() if member.filename not in (MANIFEST, JOURNAL)]
+    if (needed := sum(member.file_size for member in members)) > shutil.disk_usage(folder).free:
+        raise NeuroslotError(f"the backup needs {needed >> 20} MiB on the disk of {folder.parent}; free some space")
+    for member in members:
+        parts = PurePosixPath(member.filename).parts
+        if len(parts) == 0 or parts[0] not in FOLDERS or ".." in parts:
+            raise zipfile.BadZipFile(member.filename)
+        bundle.extract(member, folder)
+    (folder / "registry" / RUNNING_FILE).unlink(missing_ok=True)
+
+
+def _prepare_registry(unpacked: Path, manifest: Manifest, last_version: int) -> None:
+    registry = Registry(unpacked / "registry")
+    with closing(registry.database), registry.edit() as draft:
+        draft.note("restored", f"from the backup of {manifest.created_at:%Y-%m-%d %H:%M} UTC")
+        # Versions that were given out here after the backup was taken are not given out again.
+        draft.db.execute(
+            "INSERT INTO sqlite_sequence SELECT 'policies', 0"
+            " WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'policies')"
+        )
+        draft.db.execute("UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = 'policies'", [last_version])
+
+
+def _last_version(data: Path) -> int:
+    if (data / DATABASE).exists():
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(data / DATABASE)) as db:
+            for (version,) in db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'policies'"):
+                return int(version)
+    return 0
+
+
+def _swap_folders(unpacked: Path, data: Path) -> None:
+    for folder in ("controller", *FOLDERS):
+        if (data / folder).exists():
+            (data / folder).rename(unpacked / f"former-{folder}")
+        if (unpacked / folder).exists():
+            (unpacked / folder).rename(data / folder)
