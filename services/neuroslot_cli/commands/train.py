@@ -9,8 +9,10 @@ import typer
 from pydantic import Field
 
 from neuroslot.environment import DEFAULT_ENV, make_env
+from neuroslot.errors import NeuroslotError
 from neuroslot.training import Run, Training
 from neuroslot_cli.flags import with_settings
+from neuroslot_cli.offline_settings import OfflineSettings
 from neuroslot_cli.progress import progress_bar
 from neuroslot_learner.methods import MethodSettings, build_method
 
@@ -25,14 +27,26 @@ class TrainSettings(MethodSettings):
 @with_settings
 def command(
     settings: TrainSettings,
+    offline: OfflineSettings,
     out: Annotated[Path, typer.Option(help="The folder for policy.safetensors, steps.csv and report.html.")],
+    source: Annotated[
+        str | None,
+        typer.Option("--from", metavar="LOG|redis", help="Learn offline, from a log or from what is stored."),
+    ] = None,
 ) -> None:
-    _train_on_environment(settings, out)
+    if source is not None:
+        from neuroslot_cli.offline import train_offline
+
+        screens_on_env = offline.screen == "env" or "env" in settings.model_fields_set
+        train_offline(source, settings, offline, settings.env if screens_on_env else None, out)
+    elif offline.model_fields_set & {"iterations", "candidates", "screen"}:
+        raise NeuroslotError("--iterations, --candidates and --screen go with --from; otherwise give --minutes")
+    else:
+        _train_on_environment(settings, out)
 
 
 def _train_on_environment(settings: TrainSettings, out: Path) -> None:
     from neuroslot.logs import write_steps
-
     from neuroslot_learner.training_report import summary, training_report
 
     with closing(make_env(settings.env)) as env, progress_bar("training", settings.minutes * 60) as show:
@@ -43,7 +57,7 @@ def _train_on_environment(settings: TrainSettings, out: Path) -> None:
         finally:  # Ctrl-C keeps what has been learnt.
             if (run := training.run).policies:
                 run.best.save(out / "policy.safetensors")
-                write_steps(out / "steps.csv", run.transitions)
+                write_steps(out / "steps.csv", run.transitions, run.lane.track_id)
                 training_report(run, settings.env, settings.model_dump(mode="json")).save(out / "report.html")
     typer.echo(f"{summary(run)}\nWrote policy.safetensors, steps.csv and report.html to {out}")
 

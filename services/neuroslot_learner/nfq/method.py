@@ -21,8 +21,7 @@ from neuroslot_learner.nfq.settings import NfqSettings
 
 MOST_TRANSITIONS = 1_000_000
 """The newest 18 hours of driving, which take two seconds an iteration."""
-PATIENCE_CALLS = 6
-"""How long a round waits for the records behind a verdict, which live may come after it, or never."""
+CATCH_UP_ITERATIONS = 20
 
 
 class AlternatingNfq:
@@ -30,15 +29,13 @@ class AlternatingNfq:
         self._track_id, self._settings, self._rng = lane.track_id, settings, rng
         self._network = QNetwork.random(settings, rng)
         self._batches = [np.empty(0, TRANSITION)]
-        self._on_trial: int | None = None
-        self._heard = self._calls_waited = 0
+        self._has_submitted = False
         self._iteration = 0
 
     def learn(self, news: News, policies: Policies) -> dict[str, float] | None:
         if len(news.transitions):
             self._batches.append(news.transitions)
-        self._heard = max(self._heard, *(outcome.serial for outcome in news.outcomes), 0)
-        if not self._episode_is_over(news):
+        if self._has_submitted and (news.roster.candidates or news.roster.pinned is not None):
             return None
 
         self._batches = [np.concatenate(self._batches)[-MOST_TRANSITIONS:]]
@@ -46,7 +43,8 @@ class AlternatingNfq:
         losses: dict[str, float] = {}
         if len(patterns):
             fits = iterations(self._network, patterns, self._settings, self._rng)
-            for self._network, losses["q"] in itertools.islice(fits, self._iterations_due()):  # noqa: B020
+            for fit in itertools.islice(fits, self._iterations_due()):
+                self._network, losses["q"] = fit
                 self._iteration += 1
 
         networks = Patchwork.of(self._network.layers)
@@ -58,24 +56,16 @@ class AlternatingNfq:
             )
             networks = self._on_one_stretch(networks, density.sum(axis=0), news.roster.champion, policies)
             origin += ", on one stretch"
-        self._on_trial = policies.submit(policy_file(networks, self._settings, self._track_id, origin))
+        policies.submit(policy_file(networks, self._settings, self._track_id, origin))
+        self._has_submitted = True
         return losses
 
-    def _episode_is_over(self, news: News) -> bool:
-        if self._on_trial is None:
-            return True
-        if news.roster.candidates or news.roster.pinned is not None:
-            return False
-        late = self._heard < news.roster.judged
-        self._calls_waited = self._calls_waited + 1 if late and self._calls_waited < PATIENCE_CALLS else 0
-        return self._calls_waited == 0
-
     def _iterations_due(self) -> int:
-        """One for each episode. After a restart the values are gone, and take a horizon's worth to come back."""
-        if self._on_trial is not None:
+        """One for each episode. After a restart the values are gone, and take several to come back."""
+        if self._has_submitted:
             return 1
         episodes = len(np.unique(self._batches[0]["episode"]))
-        return min(episodes, round(1 / (1 - self._settings.discount)), 50)
+        return min(episodes, CATCH_UP_ITERATIONS)
 
     def _on_one_stretch(self, new: Patchwork, density: Floats, champion: int | None, policies: Policies) -> Patchwork:
         """Online NPS: the new network drives around a bin that is drawn by the density, and a safe policy elsewhere.

@@ -116,6 +116,8 @@ def _steps(
     bounds = np.append(np.flatnonzero(~follows), len(time_s))
     for start, end in np.column_stack([bounds[:-1], bounds[1:]])[np.diff(bounds) > 1]:
         elapsed_s = np.diff(time_s[start:end])
+        if elapsed_s.mean() > 0.9 * TICK_S:
+            continue
         period_s = _period_s(elapsed_s) if end - start >= ROWS_FOR_A_RATE else usual_period_s
         # Counting frames, not seconds, keeps rounded or jittery times from shifting the choice by a row.
         frames = np.cumsum(np.maximum(1, np.rint(elapsed_s / period_s)))
@@ -145,5 +147,9 @@ def _track_id(sheet: Sheet) -> str:
         return ""
     tracks = sheet.text("track_id")
     first = str(tracks.drop_nulls()[0])
+    named = tracks.str.contains("^[A-Za-z0-9]{1,64}$").fill_null(True).to_numpy()
+    sheet.refuse(
+        ~named, "track_id", "is no track's id, which has only letters and digits; correct or delete the column"
+    )
     sheet.refuse((tracks != first).fill_null(False).to_numpy(), "track_id", f"is not {first}; give each track its log")
     return first

@@ -29,7 +29,7 @@ SYNONYMS = {
 }
 TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 HEADER_WITHIN_LINES = 50
-LARGEST_BYTES = 2**30
+LARGEST_BYTES = 2**28
 
 
 class LogError(NeuroslotError):
@@ -42,7 +42,7 @@ class Sheet:
     def __init__(self, path: Path) -> None:
         self.path = path
         if path.stat().st_size > LARGEST_BYTES:
-            raise LogError(f"{path} is over {LARGEST_BYTES >> 30} GiB; save it as Parquet, or use a part of it")
+            raise LogError(f"{path} is over {LARGEST_BYTES >> 20} MiB; use a part of it, or save CSV as Parquet")
         try:
             table, header, header_row = _load(path)
         except pl.exceptions.PolarsError as error:
@@ -56,6 +56,8 @@ class Sheet:
         blank = pl.all_horizontal(pl.col(*places).is_null())
         repeated_header = pl.col("time_s").cast(pl.String).eq_missing(self.titles["time_s"])
         self._table = table.filter(~blank & ~repeated_header)
+        if all(_parsed(self.text(name).head(1)).is_null().all() for name in ("time_s", "position", "speed")):
+            self._table = self._table[1:]  # A row of units.
         if self._table["surplus"].is_not_null().any():
             raise LogError(
                 f"{path}, row {self._table.drop_nulls('surplus')['row'][0]}, column {len(header) + 1}: the row has "
@@ -107,7 +109,7 @@ def _load(path: Path) -> tuple[pl.DataFrame, Sequence[str], int]:
     if not {*map(_name, header)} & {*REQUIRED}:
         raise LogError(
             f"{path} has no header with the columns {', '.join(REQUIRED)} in its first {HEADER_WITHIN_LINES} rows; "
-            "add one, and save the log as UTF-8 CSV or as Parquet"
+            "give the columns those names, and save the log as UTF-8 CSV or as Parquet"
         )
     # One column more than the header has catches rows that would otherwise be read shifted.
     names = [str(place) for place in range(len(header) + 1)]

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from neuroslot.files import write_atomically
-from neuroslot.runs import run_starts
 from neuroslot.records import Lap, Transitions
+from neuroslot.runs import run_starts
 
 
 def write_steps(path: Path, transitions: Transitions, track_id: str = "") -> None:
