@@ -35,6 +35,10 @@ _TRANSFER_MS = 12
 _PATIENT_MS = 500
 
 
+class NotPluggedInError(BoxError):
+    pass
+
+
 @dataclass(frozen=True)
 class _Setting:
     """Some bits of the 16-bit word at `offset` in the settings, and the values that are safe to drive with."""
@@ -155,7 +159,7 @@ class UsbBox:
             self.close()
             raise
         except usb.core.NoBackendError as error:
-            raise BoxError("libusb cannot start here; check that /dev/bus/usb exists") from error
+            raise NotPluggedInError("this computer shows no USB; a container needs /dev/bus/usb mounted") from error
         except OSError as error:
             self.close()
             if error.errno == errno.EACCES:
@@ -187,7 +191,7 @@ class UsbBox:
             if self._serial_number in (None, serial_number):
                 return device, serial_number
         others = f" (found {', '.join(boards)})" if boards else ""
-        raise BoxError(f"{self._name} is not plugged in{others}; check its USB cable")
+        raise NotPluggedInError(f"{self._name} is not plugged in{others}; check its USB cable")
 
     def _unsafe(self, settings: bytes | bytearray) -> list[_Setting]:
         return [setting for setting in PRODUCTS[self._device.idProduct].settings if not setting.is_safe(settings)]

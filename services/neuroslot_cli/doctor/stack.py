@@ -1,0 +1,59 @@
+"""What a running stack says about itself. Asking changes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import grpc
+import httpx
+from pydantic import ValidationError
+
+from neuroslot.rpc import open_channel
+from neuroslot.settings import StackSettings
+from neuroslot.v1 import controller_pb2, controller_pb2_grpc, vision_pb2, vision_pb2_grpc
+from neuroslot_cli.doctor.finding import Finding, Verdict
+from neuroslot_registry.shapes import Health, Status
+
+PATIENCE_S = 3
+
+
+@dataclass(frozen=True)
+class Stack:
+    services: dict[str, Health]
+    """Empty if nothing runs."""
+    frames_per_s: float = 0.0
+
+    @classmethod
+    def ask(cls, settings: StackSettings) -> Stack:
+        """The registry knows about all. Without it, those that hold the devices are asked directly."""
+        with suppress(httpx.HTTPError, ValidationError):
+            url = f"{settings.registry_url.rstrip('/')}/api/v1/status"
+            status = Status.model_validate_json(httpx.get(url, timeout=PATIENCE_S, trust_env=False).content)
+            return cls(dict(status.services), status.frames_per_s)
+        services, frames_per_s = {}, 0.0
+        with open_channel(settings.vision_address) as channel, suppress(grpc.RpcError):
+            vision = vision_pb2_grpc.VisionServiceStub(channel)
+            camera = vision.GetCamera(vision_pb2.GetCameraRequest(), timeout=PATIENCE_S)
+            services["vision"] = Health(healthy=True, waiting_for=camera.waiting_for, warnings=list(camera.warnings))
+            frames_per_s = camera.frames_per_s
+        with open_channel(settings.controller_address) as channel, suppress(grpc.RpcError):
+            controller = controller_pb2_grpc.ControllerServiceStub(channel)
+            drive = controller.GetDrive(controller_pb2.GetDriveRequest(), timeout=PATIENCE_S)
+            services["controller"] = Health(healthy=True, waiting_for=drive.waiting_for, warnings=list(drive.warnings))
+        if services:
+            services["registry"] = Health(healthy=False, waiting_for=f"the registry at {settings.registry_url}")
+        return cls(services, frames_per_s)
+
+    def runs(self, service: str) -> bool:
+        return service in self.services and self.services[service].healthy
+
+    def check_services(self) -> Iterator[Finding]:
+        for name, health in self.services.items():
+            if not health.healthy:
+                yield Finding(Verdict.FAIL, name, f"waiting for {health.waiting_for}; see its log, and start it again")
+            else:
+                waiting = health.waiting_for and f", and waiting for {health.waiting_for}"
+                yield Finding(Verdict.OK, name, f"running{waiting}")
+            yield from (Finding(Verdict.WARN, name, warning) for warning in health.warnings)
