@@ -75,7 +75,6 @@ class Screen:
             telling.cancel()
             if self._turn and self._driving:
                 self._turn.end(Ending.DISCONNECTED, self._host.clock())
-                await self._host.car.steer(0.0)
 
     async def _keep_telling(self) -> None:
         with suppress(WebSocketDisconnect, RuntimeError):  # the socket has closed, which the listener also learns

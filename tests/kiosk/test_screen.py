@@ -1,16 +1,21 @@
-"""The kiosk's WebSocket and routes, with a controller that answers over real gRPC."""
+"""The kiosk's WebSocket and routes, with a real web server and a controller that answers over gRPC."""
 
+import json
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import httpx
 import pytest
+import uvicorn
 from fastapi import FastAPI, Header, HTTPException
-from fastapi.testclient import TestClient
 from prometheus_client import REGISTRY
+from websockets.sync.client import connect
 
 from neuroslot import rpc, wire
 from neuroslot.records import HUMAN, CarState, Status
+from neuroslot.redis_server import free_port
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc
 from neuroslot_kiosk import host, screen
 from neuroslot_kiosk.access import kiosk_key
@@ -28,7 +33,7 @@ class Fair(controller_pb2_grpc.ControllerServiceServicer):
     """The kiosk's clock moves only when a test moves it."""
 
     def __init__(self):
-        self.venue, self.steered, self.now_s = FakeVenue(), [], 0.0
+        self.venue, self.steered, self.now_s, self.port = FakeVenue(), [], 0.0, free_port()
 
     def GetDrive(self, request, context):
         state = wire.encode_state(CarState(0.0, Status.ON_TRACK))
@@ -40,12 +45,12 @@ class Fair(controller_pb2_grpc.ControllerServiceServicer):
         return controller_pb2.SteerResponse()
 
     def open(self):
-        return self.client.websocket_connect("/api/v1/kiosk/screen")
+        return connect(f"ws://127.0.0.1:{self.port}/api/v1/kiosk/screen", proxy=None, max_queue=None)
 
     def green(self, socket, name="Ada"):
-        socket.send_json({"kind": "unlock", "key": kiosk_key(TOKEN)})
+        send(socket, {"kind": "unlock", "key": kiosk_key(TOKEN)})
         view(socket, lambda view: not view["obstacle"])
-        socket.send_json({"kind": "begin", "name": name})
+        send(socket, {"kind": "begin", "name": name})
         view(socket, lambda view: view["turn"] and view["turn"]["phase"] == "lights")
         self.now_s += 5
         view(socket, lambda view: view["turn"]["phase"] == "driving")
@@ -58,8 +63,12 @@ class Fair(controller_pb2_grpc.ControllerServiceServicer):
         return view(socket, lambda view: view["result"])
 
 
+def send(socket, message):
+    socket.send(json.dumps(message))
+
+
 def receive(socket, field):
-    return wait_until(lambda: field in (message := socket.receive_json()) and message, field, every_s=0)[field]
+    return wait_until(lambda: field in (message := json.loads(socket.recv(30))) and message, field, every_s=0)[field]
 
 
 def view(socket, condition):
@@ -72,7 +81,7 @@ def throttle(value, asked_s):
 
 def drive(fair, socket, value):
     def answer():
-        socket.send_json(throttle(value, receive(socket, "asked_s")))
+        send(socket, throttle(value, receive(socket, "asked_s")))
         return value in fair.steered
 
     wait_until(answer, "the throttle to reach the controller", every_s=0)
@@ -93,8 +102,14 @@ def fair(tmp_path, monkeypatch):
     server.start()
     settings = KioskSettings(data=tmp_path, token=TOKEN, controller_address=address, kiosk_laps=1)
     add_kiosk(app, fair.venue, settings, require_token, lambda: fair.now_s)
-    with TestClient(app) as fair.client:
+    web = uvicorn.Server(uvicorn.Config(app, port=fair.port, log_config=None, ws="websockets-sansio"))
+    thread = threading.Thread(target=web.run, daemon=True)
+    thread.start()
+    wait_until(lambda: web.started, "the server")
+    with httpx.Client(base_url=f"http://127.0.0.1:{fair.port}", trust_env=False, verify=False) as fair.client:
         yield fair
+    web.should_exit = True
+    thread.join(30)
     server.stop(None)
 
 
@@ -118,11 +133,11 @@ def test_a_stranger_can_watch_but_not_begin_drive_or_end_a_turn(fair, key):
     with fair.open() as visitor, fair.open() as stranger:
         fair.green(visitor)
         if key is not None:
-            stranger.send_json({"kind": "unlock", "key": key})
+            send(stranger, {"kind": "unlock", "key": key})
             assert receive(stranger, "unlocked") is False
         asked_s = receive(visitor, "asked_s")
         for message in (throttle(1.0, asked_s), {"kind": "begin", "name": ""}, {"kind": "quit"}):
-            stranger.send_json(message)
+            send(stranger, message)
             assert "can only watch" in receive(stranger, "refused")
         assert view(stranger, lambda view: view["turn"])["turn"]["name"] == "Ada"
         assert fair.steered == []
@@ -131,9 +146,9 @@ def test_a_stranger_can_watch_but_not_begin_drive_or_end_a_turn(fair, key):
 def test_a_second_kiosk_cannot_take_over_a_turn(fair):
     with fair.open() as visitor, fair.open() as other:
         fair.green(visitor)
-        other.send_json({"kind": "unlock", "key": kiosk_key(TOKEN)})
+        send(other, {"kind": "unlock", "key": kiosk_key(TOKEN)})
         for message in (throttle(1.0, receive(visitor, "asked_s")), {"kind": "quit"}, {"kind": "begin", "name": ""}):
-            other.send_json(message)
+            send(other, message)
         assert receive(other, "refused") == "Someone else is driving."
         drive(fair, visitor, 0.5)
         assert set(fair.steered) == {0.5}
@@ -143,10 +158,10 @@ def test_a_late_or_impossible_throttle_never_reaches_the_car(fair):
     with fair.open() as socket:
         fair.green(socket)
         asked_s = receive(socket, "asked_s")
-        socket.send_json(throttle(0.9, asked_s - 0.1))
-        socket.send_json(throttle(0.8, asked_s + 1000))
+        send(socket, throttle(0.9, asked_s - 0.1))
+        send(socket, throttle(0.8, asked_s + 1000))
         for value in (1.5, -0.1, float("nan"), "fast"):
-            socket.send_json(throttle(value, asked_s))
+            send(socket, throttle(value, asked_s))
             assert "not understood" in receive(socket, "refused")
         drive(fair, socket, 0.5)
         assert set(fair.steered) == {0.5}
@@ -182,10 +197,10 @@ def test_a_result_that_cannot_be_stored_is_shown_and_stored_later(fair, monkeypa
 
 def test_a_show_is_begun_and_ended_at_the_venue(fair):
     with fair.open() as socket:
-        socket.send_json({"kind": "unlock", "key": kiosk_key(TOKEN)})
+        send(socket, {"kind": "unlock", "key": kiosk_key(TOKEN)})
         view(socket, lambda view: view["can_show"])
         for kind, showing in (("begin_show", True), ("end_show", False)):
-            socket.send_json({"kind": kind})
+            send(socket, {"kind": kind})
             view(socket, lambda view, showing=showing: bool(view["lesson"]) == showing)
             assert fair.venue.showing == showing
 

@@ -34,7 +34,7 @@ export class NameEntry {
   open({ laps, second_car: secondCar }) {
     this.#name.value = "";
     byId("head-to-head").hidden = !secondCar;
-    this.note(`One warm-up lap, then ${counted(laps, "timed lap")}. Your best counts.`);
+    this.note(`Warm up, then ${counted(laps, "timed lap")}. Your best counts.`);
     this.#dialog.showModal();
     this.#keepOpen();
   }

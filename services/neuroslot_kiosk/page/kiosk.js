@@ -6,7 +6,7 @@ import { Link, keepSecretFromAddress } from "/console/shared/link.js";
 import { TrackView, crashed } from "/console/shared/track.js";
 import { Controls, hasGamepad, onGamepadButtons } from "./controls.js";
 import { NameEntry } from "./entry.js";
-import { SCENES, figure } from "./scenes.js";
+import { SCENES } from "./scenes.js";
 import { Stopwatch } from "./stopwatch.js";
 
 const PERIOD_MS = 10_000;
@@ -19,7 +19,6 @@ let yours = false;
 let unlocked = false;
 let period = "today";
 let greenUntilMs = 0;
-let figures = [];
 
 const stopwatch = new Stopwatch();
 const controls = new Controls(byId("pad"));
@@ -53,7 +52,7 @@ function show() {
   fill(byId("headline"), shown.headline);
   fill(byId("subline"), shown.subline);
   track.paint(shown.paint ?? null);
-  ({ figures } = shown);
+  fill(byId("figures"), shown.figures);
   controls.active = yours && view.turn?.lane === 1;
   byId("pad").hidden = !controls.active;
   if (view.turn && entry.isOpen) entry.close();
@@ -71,7 +70,7 @@ function howToDrive() {
 
 function showButtons(scene) {
   const free = unlocked && !view.obstacle;
-  const locked = "This screen only watches. To drive, open the Kiosk link in the operator's console.";
+  const locked = "This screen only watches. To unlock it, use the Kiosk link in the operator's console.";
   byId("challenge").hidden = !free;
   say(byId("show"), free && view.can_show && { race: "Watch it learn", lesson: "End the show" }[scene]);
   say(byId("leave"), yours ? "Give up" : unlocked && scene === "result" && "Done");
@@ -101,9 +100,10 @@ function showLive() {
   [...byId("lights").children].forEach((light, index) => (light.className = green ? "go" : index < lit ? "on" : ""));
 
   const throttle = frame?.throttle ?? 0;
-  fill(byId("strip"), figures, figure("Throttle", percent(throttle)));
+  fill(byId("throttle"), percent(throttle));
   const level = controls.active ? Math.max(controls.read().throttle, view.turn.control === "hand_throttle" ? throttle : 0) : 0;
   byId("pad-level").style.scale = `1 ${1 - level}`;
+  byId("pad").classList.toggle("pressed", level > 0);
   byId("pad").ariaValueNow = Math.round(level * 100);
   showClock();
 }

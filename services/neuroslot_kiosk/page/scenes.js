@@ -5,7 +5,7 @@ import { gainToLoss } from "/console/shared/colours.js";
 import { byId, counted, fill, html, markPressed, seconds, signed, svg } from "/console/shared/dom.js";
 
 const ROWS = 8;
-const ENDINGS = { out_of_time: "Time is up.", abandoned: "The car stood too long.", disconnected: "The connection was lost.", closed: "The run was stopped." };
+const ENDINGS = { out_of_time: "Time is up.", abandoned: "Timed out.", disconnected: "Disconnected.", closed: "Stopped." };
 const ORDINALS = { one: "st", two: "nd", few: "rd", other: "th" };
 
 const chart = new LapChart(byId("chart"));
@@ -15,7 +15,7 @@ const person = (name) => html("bdi", { class: "human" }, name);
 const inSeconds = (timeS) => [seconds(timeS), timeS != null && html("small", {}, "s")];
 const toBeat = (view) => figure("Time to beat", inSeconds(view.champion_s), "machine");
 
-export const figure = (label, value, tone) => html("div", {}, html("dt", {}, label), html("dd", { class: tone }, value));
+const figure = (label, value, tone) => html("div", {}, html("dt", {}, label), html("dd", { class: tone }, value));
 
 function race(view, { period }) {
   const { best, visitors, winners } = view.leaderboard[period];
@@ -37,7 +37,7 @@ function race(view, { period }) {
   fill(byId("tally"), visitors ? [html("b", {}, `${winners} of ${visitors} `), verb] : [html("b", {}, "Be the first "), "to take it on"]);
   return {
     headline: [span("Can you beat "), span("the machine", "machine"), span("?")],
-    subline: "This car taught itself to race, with one camera to see by.",
+    subline: "This car taught itself how to race.",
     figures: [toBeat(view), figure("Last lap", inSeconds(view.last_lap_s))],
   };
 }
@@ -51,7 +51,7 @@ function lesson({ lesson, ...view }) {
   const clock = `${Math.floor(lesson.spent_s / 60)}:${String(lesson.spent_s % 60).padStart(2, "0")}`;
   return {
     headline: [span("Watch it learn "), span("from nothing", "trial")],
-    subline: lesson.practice ? "It has never driven this track before." : "A blank mind, and only its own laps to learn from.",
+    subline: lesson.practice ? "It has never raced this track." : "It learns from its own laps alone.",
     figures: [figure("Learning for", clock, "trial"), figure("Crashes", String(lesson.crashes))],
   };
 }
@@ -68,7 +68,7 @@ function turn({ turn, ...view }) {
   fill(byId("turn-laps"), Array.from({ length: view.laps }, row));
   return {
     headline: [person(turn.name), span(" vs ", "muted"), span("the machine", "machine")],
-    subline: headToHead ? "Head to head: your car is on the other lane." : "Fast on the straights. Ease off before the bends.",
+    subline: headToHead ? "Head to head, on the other lane." : "The dashed ring is the machine.",
     figures: [toBeat(view), figure("Your best", inSeconds(bestS), "human")],
   };
 }
@@ -100,8 +100,9 @@ function result({ result }, { startLine }) {
   fill(
     byId("result"),
     html("div", {}, html("h2", {}, won ? "Ahead of the machine" : "Behind the machine"), html("p", { id: "gap", class: `giant ${tone}` }, signed(gapS), html("small", {}, "s"))),
-    html("div", {}, html("h2", {}, "Time lost round the lap"), sectorBars(gap, colours)),
-    html("p", { id: "verdict" }, won ? "You gained " : "You lost ", stretch, " on the stretch that is ringed in white."),
+    html("h2", {}, "Time lost round the lap"),
+    sectorBars(gap, colours),
+    html("p", { id: "verdict" }, won ? "You gained " : "You lost ", stretch, " on the stretch marked in white."),
     result.place_today && html("p", { id: "place" }, span(ordinal(result.place_today), "human"), " place today"),
   );
   return {

@@ -114,7 +114,7 @@ export class TrackView {
       const values = points.map((point) => point[axis]);
       return [Math.min(...values), Math.max(...values)];
     });
-    const margin = points.length > 2 ? 0.13 * Math.max(right - left, bottom - top) : 0;
+    const margin = points.length > 2 ? 0.14 * Math.max(right - left, bottom - top) : 0;
     const zoom = Math.min(this.size.width / (right - left + margin), this.size.height / (bottom - top + margin));
     const shift = [this.size.width - (left + right) * zoom, this.size.height - (top + bottom) * zoom];
     this.#fit = new DOMMatrix([zoom, 0, 0, zoom, shift[0] / 2, shift[1] / 2]);
@@ -134,7 +134,7 @@ export class TrackView {
     pen.fillRect(...this.frameBox);
     if (this.#map.rival_points?.length) new Lane(this.#map.rival_points).stroke(pen, 0, 1, `${colour.human}70`, unit * 0.18);
     if (paint?.highlight) {
-      lane.stroke(pen, ...paint.highlight, colour.text, unit * 4.6);
+      lane.stroke(pen, ...paint.highlight, colour.text, unit * 5);
       lane.stroke(pen, ...paint.highlight, colour.night, unit * 3.8);
     }
     if (paint) lane.paint(pen, paint.colours, paint.origin, unit * (this.exhibition ? 1.7 : 0.8));
@@ -150,7 +150,7 @@ export class TrackView {
       const before = this.#trail[index];
       const moved = lapsBetween(before.position, step.position);
       const width = this.unit * 1.5 * (1 - (car.time_s - step.timeS) / TRAIL_S);
-      if (moved > 0.0005 && moved < 0.15) this.lane.stroke(pen, before.position, before.position + moved, heat(before.throttle), width);
+      if (moved > 0.0005 && moved < 0.3) this.lane.stroke(pen, before.position, before.position + moved, heat(before.throttle), width);
     });
   }
 
