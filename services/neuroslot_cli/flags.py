@@ -31,7 +31,9 @@ def with_settings(function: Callable[..., None]) -> Callable[..., None]:
         for name, parameter in parameters.items()
         if inspect.isclass(kind := parameter.annotation) and issubclass(kind, Settings)
     }
-    fields = {name: field for kind in classes.values() for name, field in _own_first(kind).items()}
+    fields: dict[str, FieldInfo] = {}
+    for kind in classes.values():
+        fields |= _own_first(kind) | fields
 
     @functools.wraps(function)
     def command(**given: Any) -> None:

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from neuroslot.data_folder import occupy
 from neuroslot.errors import NeuroslotError
-from neuroslot.policies.kinds import import_kinds
+from neuroslot.policies.kinds import warm_up_kinds
 from neuroslot.registry_client import RegistryClient
 from neuroslot.rpc import bind_server
 from neuroslot.service import Waiting, serve_metrics
@@ -49,7 +49,7 @@ def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
     box = open_box(settings.box)
     server = bind_server(settings.host, settings.port)
     serve_metrics(settings.host, settings.metrics_port)
-    import_kinds()
+    warm_up_kinds()
     memory = _wake_memory(settings)
     wake, parked = threading.Event(), threading.Event()
     feed = StateFeed(settings.vision_address, wake)
@@ -60,7 +60,8 @@ def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
 
     def warnings() -> list[str]:
         refused = [f"version {version} is refused: {why}" for version, why in watcher.orders.refused.items()]
-        return [warning for warning in (*journal.warnings, watcher.warning, memory.warning, *refused) if warning]
+        box = power.trouble and f"the box: {power.trouble}"
+        return [warning for warning in (box, *journal.warnings, watcher.warning, memory.warning, *refused) if warning]
 
     def narrate(stopping: threading.Event) -> None:
         """Off the control thread, since a log can block."""

@@ -41,6 +41,7 @@ class EnvTrack:
             raise NeuroslotError("the environment's reset() must give the lane as info['lane_xy']")
         self.lane = LaneMap.from_points(info["lane_xy"])
         self.steps = 0
+        self._hidden = False
 
     @property
     def time_s(self) -> float:
@@ -48,7 +49,8 @@ class EnvTrack:
 
     def step(self, driver: Driver) -> None:
         throttle = driver.drive(self._state())
-        self._observation, _, crashed, truncated, _ = self._env.step(np.array([throttle], np.float32))
+        self._observation, _, crashed, truncated, info = self._env.step(np.array([throttle], np.float32))
+        self._hidden = bool(info.get("hidden"))
         self.steps += 1
         if crashed or truncated:
             driver.drive(self._state(crashed))
@@ -59,8 +61,11 @@ class EnvTrack:
         driver.halt("the car to be put back")
         driver.retry()
         self._observation, _ = self._env.reset()
+        self._hidden = False
 
     def _state(self, crashed: bool = False) -> CarState:
         position, speed, slip_rad, on_track = self._observation.tolist()
-        status = Status.ON_TRACK if on_track > 0.5 and not crashed else Status.OFF_TRACK
+        status = Status.HIDDEN if self._hidden else Status.ON_TRACK
+        if crashed or on_track < 0.5:
+            status = Status.OFF_TRACK
         return CarState(self.time_s, status, position % 1.0, speed, slip_rad, self.lane.track_id)

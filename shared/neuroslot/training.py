@@ -43,10 +43,10 @@ class Run:
 
     @property
     def best_version(self) -> int:
-        """The champion, or while there is none the newest candidate."""
+        """The champion, or while there is none the newest candidate that is more than a probe."""
         if not self.policies:
             raise NeuroslotError("the method has not made a policy yet; train for longer")
-        return self.roster.champion or max(self.policies)
+        return self.roster.champion or max(self.policies, key=lambda v: (not self.policies[v].info.trial.probe, v))
 
     @property
     def best(self) -> PolicyFile:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import subprocess
 import sys
 import time
@@ -65,6 +66,18 @@ class LiveStack:
     def truth(self) -> Any:
         """What really happened on the simulator."""
         return self._http.get(f"{self._targets['simulator']}/truth").json()
+
+    def power_off_after(self, moment_s: float, within_s: float = 60.0) -> float | None:
+        """How long after a moment on the monotonic clock power went off to stay off until `within_s` after it.
+
+        None if there was no power in all that time, and infinity if it was still on.
+        """
+        changes = [(change["time_s"] - moment_s, change["throttle"]) for change in self.truth()["power_changes"]]
+        off_s, was_on = -math.inf, False
+        for after_s, throttle in changes:
+            if after_s <= within_s and (throttle > 0) != was_on:
+                off_s, was_on = math.inf if throttle > 0 else after_s, throttle > 0
+        return off_s if off_s >= 0 else None
 
     def upset(self, **faults: str | float) -> None:
         """Change something in the simulator's hall, such as `camera="frozen"`."""

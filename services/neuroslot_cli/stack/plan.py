@@ -22,6 +22,7 @@ from neuroslot.store import Store, StoreError
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, vision_pb2, vision_pb2_grpc
 from neuroslot_cli.stack.settings import UpSettings
 from neuroslot_cli.stack.supervisor import Service
+from neuroslot_controller.boxes import open_box
 
 LOOPBACK = "127.0.0.1"
 TARGETS_FILE = "prometheus-targets.json"
@@ -35,6 +36,8 @@ class Plan:
         """`passed_on` are the services' own settings. They travel as variables, which other users cannot read."""
         self._settings = settings
         _require_free(settings.host, settings.port)
+        if settings.box:
+            open_box(settings.box)  # Opens nothing yet, but refuses a misspelt box before anything has started.
         ports: set[int] = set()
         while len(ports) < len(_PORTS):
             ports |= {free_port()} - {settings.port}
@@ -53,8 +56,8 @@ class Plan:
             given["box"] = f"pololu-serial:socket://{LOOPBACK}:{port['box']}"
         else:
             given |= {"camera": settings.camera or "0", "box": settings.box or "pololu-usb"}
-        given |= {name: getattr(part, name) for part in passed_on for name in part.model_fields_set}
-        given |= {"host": LOOPBACK, "start": False}
+        chosen = {name: getattr(part, name) for part in passed_on for name in part.model_fields_set}
+        given = chosen | given | {"host": LOOPBACK, "start": False}
         self.environment = dict(os.environ) | {
             f"NEUROSLOT_{name.upper()}": _text(value) for name, value in given.items() if value is not None
         }

@@ -15,6 +15,7 @@ KINDS = {
     "constant": "neuroslot.policies.constant:ConstantPolicy",
     "dyna-nfq": "neuroslot.policies.dyna:DynaPolicy",
     "nfq": "neuroslot.policies.nfq:NfqPolicy",
+    "scout": "neuroslot.policies.dyna_scout:ScoutPolicy",
 }
 """Each kind's class, imported on first use. It is built from a PolicyFile, and raises PolicyError on a bad one."""
 
@@ -24,10 +25,11 @@ class Policy(Protocol):
         """The throttle for the newest state. Keeps no memory and never blocks; without `explore` it is greedy."""
 
 
-def import_kinds() -> None:
-    """Import every kind now, where a pause later would hurt."""
+def warm_up_kinds() -> None:
+    """Import every kind now, and run its module's `warm_up` if it has kernels to compile: a pause later would hurt."""
     for name in KINDS.values():
-        pkgutil.resolve_name(name)
+        if warm_up := getattr(pkgutil.resolve_name(name.partition(":")[0]), "warm_up", None):
+            warm_up()
 
 
 def build_policy(file: PolicyFile) -> Policy:

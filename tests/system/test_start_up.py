@@ -1,0 +1,60 @@
+"""What cannot work says so in one line."""
+
+import socket
+
+import psutil
+import pytest
+
+from neuroslot.redis_server import free_port
+from support.stack import neuroslot
+
+
+def refusal(tmp_path, *flags, port=None, **options):
+    result = neuroslot("up", "--data", tmp_path, "--port", port or free_port(), *flags, **options)
+    assert (result.returncode, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    assert not [p for p in psutil.process_iter(["cwd"]) if str(tmp_path) in (p.info["cwd"] or "")]
+    return line
+
+
+def test_a_busy_port(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        line = refusal(tmp_path, port=port)
+    assert f"port {port}" in line
+    assert "--port" in line
+
+
+def test_a_missing_redis_without_its_password(tmp_path):
+    line = refusal(tmp_path, "--redis-url", f"redis://:hunter2@127.0.0.1:{free_port()}")
+    assert "does not answer; start it" in line
+    assert "hunter2" not in line
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--max-throttle", "80"], "--max-throttle '80' will not do: input should be less than or equal to 1"),
+        (["--method", "sac"], "'dyna-nfq' or 'nfq'"),
+        (["--box", "carrera"], "'carrera' is not a box"),
+    ],
+)
+def test_a_bad_setting(tmp_path, flags, words):
+    assert words in refusal(tmp_path, *flags)
+
+
+def test_a_bad_variable_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEUROSLOT_MAX_THROTTLE", "nan")
+    assert "NEUROSLOT_MAX_THROTTLE 'nan'" in refusal(tmp_path)
+
+
+def test_a_missing_camera_or_box(tmp_path):
+    camera, box = tmp_path / "video9", tmp_path / "ttyACM9"
+    line = refusal(tmp_path, "--camera", camera, "--box", f"pololu-serial:{box}")
+    assert str(camera) in line or str(box) in line
+
+
+def test_stop_says_so_when_no_controller_answers(tmp_path):
+    result = neuroslot("stop", "--data", tmp_path, "--controller-address", f"127.0.0.1:{free_port()}")
+    assert result.returncode == 1
+    assert "no controller answers" in result.stderr
