@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.promotion import Form, Trial, judge_candidate, judge_champion
-from neuroslot.records import EventKind, Lap, Outcome
+from neuroslot.records import CREEP, HUMAN, EventKind, Lap, Outcome
 
 REMEMBERED_CHAMPIONS = 30
 
@@ -52,6 +52,8 @@ class Roster(BaseModel):
     pinned: int | None = None
     judged: int = 0
     """The serial of the newest outcome that has been taken in."""
+    failed_at: int = 0
+    """The serial of the newest crash or stall by a policy."""
 
     @property
     def champion(self) -> int | None:
@@ -64,8 +66,11 @@ class Roster(BaseModel):
         return self.candidates[0].version if mode is Mode.TRAIN and self.candidates else self.champion
 
     def enter(self, version: int, trial: Trial, reason: str) -> list[Change]:
+        changes = [Change(kind=ChangeKind.ENTERED, version=version, reason=reason)]
+        for form in [form for form in self.candidates if form.trial.gives_way]:
+            changes += self.reject(form.version, f"gave way to version {version}")
         self.candidates.append(Form(version=version, trial=trial))
-        return [Change(kind=ChangeKind.ENTERED, version=version, reason=reason)]
+        return changes + self._withdraw_outdated()
 
     def judge(self, outcome: Outcome) -> list[Change]:
         """Take in a lap or an event. One that was taken in before changes nothing."""
@@ -77,7 +82,19 @@ class Roster(BaseModel):
         if isinstance(outcome, Lap):
             return self._judge(outcome.driver, outcome.time_s, "") if outcome.lane == 1 else []
         failure = {EventKind.CRASH: "crashed", EventKind.STALL: "stood for 2 s"}.get(outcome.kind)
-        return self._judge(outcome.driver, None, f"{failure} at {outcome.position:.2f} of the lap") if failure else []
+        if not failure or outcome.driver in (CREEP, HUMAN):
+            return []
+        self.failed_at = outcome.serial
+        changes = self._judge(outcome.driver, None, f"{failure} at {outcome.position:.2f} of the lap")
+        return changes + self._withdraw_outdated()
+
+    def _withdraw_outdated(self) -> list[Change]:
+        """A candidate that was planned before the newest failure would most likely repeat it."""
+        changes = []
+        for form in list(self.candidates):
+            if form.trial.planned_at is not None and form.trial.planned_at < self.failed_at:
+                changes += self.reject(form.version, "withdrawn: it was planned before the last crash or stall")
+        return changes
 
     def _judge(self, version: int, lap_time_s: float | None, failure: str) -> list[Change]:
         if version == self.champion:

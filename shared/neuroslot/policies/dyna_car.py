@@ -1,0 +1,225 @@
+"""The learned model of a car on its lane, and the observer that sees through noise and delay with it.
+
+Lengths are in laps, so a load (speed² × curvature), a push and grip are all in laps/s². The learner fits the model
+with these same kernels, so the estimation errors that it measures are those that the policy will make.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from neuroslot.records import TICK_S, Floats
+
+kernel = njit(cache=True, error_model="numpy", nogil=True, fastmath={"contract", "arcp", "reassoc", "nsz"})
+
+SUBSTEPS = 4
+STEP_S = TICK_S / SUBSTEPS
+LEAST_HOLD = 0.45
+"""The share of sideways grip that is left however hard the tyres drive or brake."""
+OUTLIER_SIGMAS = 4.0
+
+# The columns of a course: a table over the lap, with what the model knows about each place.
+CURVATURE = 0
+SCALE = 1  # how much larger than average a length looks here, in the camera's perspective
+STRETCH = 2  # the derivative of the scale's logarithm
+SEEN = 3  # 0 where the car is hidden and its states are only guessed
+CEILING = 4  # the highest throttle that the controller lets through
+SLIP_BIAS = 5  # what slip reads when the car does not slide
+GRIP = 6
+SLIDE_CAP = 7
+PACE = 8  # a speed that no sensible policy exceeds
+KNOT = 9  # the row of the value table
+COLUMNS = 10
+
+# The columns of a trace, which has a row for each tick.
+POSITION, SPEED, SLIDE = 0, 1, 2  # estimated, with that tick's observation
+POSITION_ERROR, SPEED_ERROR = 3, 4  # of the prediction, in standard deviations
+LOG_SPREAD = 5  # the logarithm of the product of those two deviations
+LOADS = 6  # over the substeps that led to the tick
+PUSHES = LOADS + SUBSTEPS
+TRACE_COLUMNS = PUSHES + SUBSTEPS
+
+
+class Car(NamedTuple):
+    delay_s: float
+    """From choosing a throttle to seeing it act."""
+    power: float
+    """The push of full throttle at rest."""
+    bow: float
+    """How far the push departs from a straight line in the throttle."""
+    emf: float
+    """The push that is lost for each unit of speed."""
+    braking: float
+    """The share of a negative push that acts: 0 if the box lets the car coast."""
+    shorting: float
+    """Added to that at no throttle, for boxes that brake only then."""
+    traction: float
+    brake_traction: float
+    rolling: float
+    friction: float
+    """Drag for each unit of speed."""
+    scrub: float
+    """Drag for each unit of load."""
+    slide_drag: float
+    """Drag for each unit of load and radian of slip."""
+    speed_lag_s: float
+    """How much older a reported speed is than its position."""
+    position_noise: float
+    speed_noise: float
+    push_noise: float
+    slip_noise: float
+    lean: float
+    """Slip for each unit of load while the tyres hold."""
+    swing: float
+    """Radians of slide a second, for a load that exceeds the grip by the grip itself."""
+    recovery: float
+    """Grip gained for each radian of slide, as a share."""
+    slide_lag_s: float
+    drive_share: float
+    """How much of a push is taken from sideways grip: 1 is the friction circle."""
+    brake_share: float
+
+
+@kernel
+def cell(course: Floats, position: float) -> int:
+    return min(int((position - math.floor(position)) * len(course)), len(course) - 1)
+
+
+@kernel
+def interpolate(course: Floats, position: float, column: int) -> float:
+    place = (position - math.floor(position)) * len(course)
+    below = min(int(place), len(course) - 1)
+    above = below + 1 if below + 1 < len(course) else 0
+    return float(course[below, column] + (place - below) * (course[above, column] - course[below, column]))
+
+
+@kernel
+def motor_push(car: Car, throttle: float, speed: float) -> float:
+    push = car.power * throttle * (1 + car.bow * (1 - throttle)) - car.emf * speed
+    if push > 0.0:
+        return min(push, car.traction)
+    return max(push * (car.braking + car.shorting * max(1 - 50 * throttle, 0.0)), -car.brake_traction)
+
+
+@kernel
+def roll(
+    car: Car, course: Floats, position: float, speed: float, slide: float, throttle: float, step_s: float
+) -> tuple[float, float, float, float]:
+    """One substep along the lane: the new position and speed, and the load and push on the way."""
+    middle = position + 0.5 * step_s * speed
+    here = cell(course, middle)
+    load = speed * speed * interpolate(course, middle, CURVATURE)
+    scale = course[here, SCALE]
+    push = motor_push(car, throttle, speed / scale)
+    drag = car.rolling + abs(load) * (car.scrub + car.slide_drag * (slide + car.lean * abs(load)))
+    change = scale * (push - drag) + speed * (speed * course[here, STRETCH] - car.friction)
+    faster = max(speed + step_s * change, 0.0)
+    return position + 0.5 * step_s * (speed + faster), faster, load, push
+
+
+@kernel
+def swing(car: Car, slide: float, load: float, push: float, grip: float, step_s: float) -> float:
+    """The slide after one substep. Like dry friction, the tyres hold until the load exceeds what they have left."""
+    spent = push * (car.drive_share if push > 0.0 else car.brake_share) / grip
+    hold = math.sqrt(max(1 - spent * spent, LEAST_HOLD**2))
+    rate = car.swing * step_s
+    free = slide + rate * load / grip
+    return math.copysign(max(abs(free) - rate * hold, 0.0), free) / (1 + rate * car.recovery)
+
+
+@kernel
+def observe(car: Car, course: Floats, seen: Floats, throttles: Floats, trace: Floats) -> None:
+    """Fill `trace` from an unbroken run of ticks, oldest first: a Kalman filter on position and speed, and the slide.
+
+    `seen` holds position, speed and slip. `throttles` ends with those chosen in every tick but the last, and what it
+    holds before them was chosen earlier.
+    """
+    position, speed, slide, shown = seen[0, 0], max(seen[0, 1], 0.0), 0.0, 0.0
+    position_var, covariance, speed_var = car.position_noise**2, 0.0, car.speed_noise**2
+    if course[cell(course, position), SEEN] < 0.5:
+        position_var, speed_var = (0.05 * speed) ** 2, speed_var + (0.3 * speed) ** 2
+    trace[0, :] = 0.0
+    trace[0, POSITION], trace[0, SPEED] = position, speed
+    earlier, follow = len(throttles) - len(seen) + 1, STEP_S / (car.slide_lag_s + STEP_S)
+    for tick in range(1, len(seen)):
+        before, mean_load = speed, 0.0
+        for substep in range(SUBSTEPS):
+            chosen = max((earlier + tick - 1) * SUBSTEPS + substep - car.delay_s / STEP_S, 0.0)
+            first, blend = int(chosen), chosen - int(chosen)
+            old, new = throttles[first // SUBSTEPS], throttles[min((first + 1) // SUBSTEPS, len(throttles) - 1)]
+            grip = course[cell(course, position), GRIP]
+            position, speed, load, push = roll(
+                car, course, position, speed, abs(shown), old + blend * (new - old), STEP_S
+            )
+            slide = swing(car, slide, load, push, grip, STEP_S)
+            shown += follow * (slide - shown)
+            mean_load += load / SUBSTEPS
+            trace[tick, LOADS + substep], trace[tick, PUSHES + substep] = load, push
+
+        kept = 1 - TICK_S * (car.friction + 0.5 * car.emf)
+        position_var += TICK_S * (2 * covariance + TICK_S * speed_var)
+        covariance = kept * (covariance + TICK_S * speed_var)
+        speed_var = kept * kept * speed_var + (TICK_S * car.push_noise) ** 2
+        trace[tick, POSITION_ERROR : LOG_SPREAD + 1] = 0.0
+        here = cell(course, seen[tick, 0])
+        if course[here, SEEN] > 0.5:
+            spread = speed_var + car.speed_noise**2
+            error = seen[tick, 1] - speed + car.speed_lag_s / TICK_S * (speed - before)
+            trace[tick, SPEED_ERROR] = error / math.sqrt(spread)
+            position, speed = position + covariance / spread * error, speed + speed_var / spread * error
+            position_var -= covariance * covariance / spread
+            covariance, speed_var = covariance * (1 - speed_var / spread), speed_var * (1 - speed_var / spread)
+
+            speed_spread, spread = spread, position_var + car.position_noise**2
+            error = seen[tick, 0] - position
+            error -= math.floor(error + 0.5)
+            trace[tick, POSITION_ERROR] = error / math.sqrt(spread)
+            trace[tick, LOG_SPREAD] = 0.5 * math.log(spread * speed_spread)
+            # A jump says where the car is, but nothing of its speed.
+            credible = min(max(error, -OUTLIER_SIGMAS * math.sqrt(spread)), OUTLIER_SIGMAS * math.sqrt(spread))
+            position += error - credible * (1 - position_var / spread)
+            speed = max(speed + covariance / spread * credible, 0.0)
+            speed_var -= covariance * covariance / spread
+            covariance, position_var = (
+                covariance * (1 - position_var / spread),
+                position_var * (1 - position_var / spread),
+            )
+
+            error = seen[tick, 2] - course[here, SLIP_BIAS] - car.lean * mean_load - shown
+            if slide == 0.0:  # noise alone must not start a slide
+                error = math.copysign(max(abs(error) - 2 * car.slip_noise, 0.0), error)
+            shown += 0.45 * error
+            slide = 0.0 if slide * (slide + 0.6 * error) < 0.0 else slide + 0.6 * error
+        trace[tick, POSITION], trace[tick, SPEED], trace[tick, SLIDE] = position, speed, slide
+
+
+@kernel
+def advance(
+    car: Car, course: Floats, position: float, speed: float, slide: float, throttle: float, duration_s: float
+) -> tuple[float, float, float]:
+    """Position, speed and slide after holding a throttle for a tick at most."""
+    step_s = duration_s / SUBSTEPS
+    for _ in range(SUBSTEPS):
+        grip = course[cell(course, position), GRIP]
+        position, speed, load, push = roll(car, course, position, speed, 0.5 * abs(slide), throttle, step_s)
+        slide = swing(car, slide, load, push, grip, step_s)
+    return position, speed, slide
+
+
+@kernel
+def foresee(
+    car: Car, course: Floats, position: float, speed: float, slide: float, throttles: Floats
+) -> tuple[float, float, float]:
+    """The state in which the next throttle will begin to act, after the last of `throttles`, which are on their way."""
+    for back in range(min(math.ceil(car.delay_s / TICK_S), len(throttles)), 0, -1):
+        duration_s = min(car.delay_s - (back - 1) * TICK_S, TICK_S)
+        position, speed, slide = advance(car, course, position, speed, slide, throttles[-back], duration_s)
+    return position - math.floor(position), speed, slide
+
+
+def new_trace(ticks: int) -> Floats:
+    return np.empty((ticks, TRACE_COLUMNS))
