@@ -1,8 +1,9 @@
-"""The registry's SQLite file: one writer at a time, and a reader that never waits for it."""
+"""The registry's SQLite file: one writer at a time, and a few readers that never wait for it."""
 
 from __future__ import annotations
 
 import errno
+import queue
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from neuroslot.errors import NeuroslotError
 
 FORMAT_VERSION = 1
 FILE_NAME = "registry.sqlite"
+READERS = 4
 
 Document = TypeVar("Document", bound=BaseModel)
 
@@ -31,12 +33,10 @@ class Database:
         """Why the last write failed; empty after one that worked."""
         self.lock = threading.RLock()
         """Held through every transaction."""
-        self._reading = threading.Lock()
+        self._readers: queue.LifoQueue[sqlite3.Connection] = queue.LifoQueue()
         folder.mkdir(parents=True, exist_ok=True)
-        with self._explained():
-            self._writer, self._reader = (
-                sqlite3.connect(self.path, isolation_level=None, check_same_thread=False) for _ in range(2)
-            )
+        with self.explained():
+            self._writer = self._connect()
             (version,) = self._writer.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise StorageError(
@@ -47,19 +47,28 @@ class Database:
             if self.is_new:
                 schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
                 self._writer.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+            for _ in range(READERS):
+                self._readers.put(self._connect())
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """All of it is on the disk when this ends, or none of it. Raises StorageError, for file writes inside too."""
-        with self.lock, self._explained(), self._writer:
+        with self.lock, self.explained(), self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
         self.trouble = ""
 
     def rows(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[Any]:
         """Sees what has been committed."""
-        with self._reading, self._explained():
-            return self._reader.execute(query, parameters).fetchall()
+        reader = self._readers.get()
+        try:
+            with self.explained():
+                return reader.execute(query, parameters).fetchall()
+        finally:
+            self._readers.put(reader)
 
     def value(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> Any:
         """The first column of the first row, or None."""
@@ -67,16 +76,19 @@ class Database:
         return found[0][0] if found else None
 
     def load(self, name: str, kind: type[Document]) -> Document:
-        """The document saved under this name, or one with its defaults."""
-        return kind.model_validate_json(self.value("SELECT json FROM documents WHERE name = ?", [name]) or "{}")
+        """The document saved under this name, or one with its defaults. Busy readers do not hold it up."""
+        with self.lock, self.explained():
+            found = self._writer.execute("SELECT json FROM documents WHERE name = ?", [name]).fetchall()
+        return kind.model_validate_json(found[0][0] if found else "{}")
 
     def close(self) -> None:
-        with self.lock, self._reading:
-            self._reader.close()
-            self._writer.close()
+        with self.lock:
+            for connection in (*self._readers.queue, self._writer):
+                connection.close()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
+        """Turns a refusal of the disk into StorageError, and keeps it in `trouble`."""
         try:
             yield
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):

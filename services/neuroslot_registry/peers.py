@@ -11,7 +11,7 @@ import grpc
 
 from neuroslot import rpc
 from neuroslot.errors import NeuroslotError
-from neuroslot.v1 import controller_pb2, controller_pb2_grpc, vision_pb2, vision_pb2_grpc
+from neuroslot.v1 import controller_pb2, controller_pb2_grpc, state_pb2, vision_pb2, vision_pb2_grpc
 from neuroslot_registry.database import StorageError
 from neuroslot_registry.registry import Registry
 from neuroslot_registry.settings import RegistrySettings
@@ -89,8 +89,8 @@ class VisionPeer:
             raise self._explain(error) from error
         return Lane(
             track_id=found.lane.track_id,
-            points=list(zip(found.in_picture.x, found.in_picture.y, strict=True)),
-            rival_points=list(zip(found.rival_in_picture.x, found.rival_in_picture.y, strict=True)),
+            points=_points(found.in_picture),
+            rival_points=_points(found.rival_in_picture),
             start_line=found.start_line,
             width_px=camera.width_px,
             height_px=camera.height_px,
@@ -128,3 +128,7 @@ class LearnerPeer:
 
 def _away(name: str, address: str) -> Health:
     return Health(healthy=False, waiting_for=f"{name} at {address} to answer")
+
+
+def _points(lane: state_pb2.LaneMap) -> list[list[float]]:
+    return [[x, y] for x, y in zip(lane.x, lane.y, strict=True)]

@@ -11,6 +11,8 @@ from neuroslot_registry.database import Database
 from neuroslot_registry.registry import View
 from neuroslot_registry.shapes import Records
 
+LARGEST_PAGE = 100_000
+
 _OUTCOME = """'id', id, 'at', at, 'track_id', track_id, 'policy_version', iif(driver > 0, driver, NULL),
     'driver', CASE driver WHEN 0 THEN 'creep' WHEN -1 THEN 'human' ELSE 'policy' END"""
 _FIELDS = {
@@ -27,7 +29,7 @@ _FIELDS = {
 def page(
     database: Database,
     table: str,
-    limit: int | None = None,
+    limit: int = LARGEST_PAGE,
     before: int | None = None,
     after: int | None = None,
     pinned: int | None = None,
@@ -38,7 +40,7 @@ def page(
     conditions += ["rowid < :before"] * (before is not None) + ["rowid > :after"] * (after is not None)
     newest = f"SELECT * FROM {table} WHERE {' AND '.join(conditions)} ORDER BY rowid DESC LIMIT :limit"
     query = f"SELECT CAST(json_group_array(json_object({_FIELDS[table]})) AS BLOB) FROM ({newest})"
-    bounds = {"limit": limit or -1, "before": before, "after": after, "pinned": pinned}
+    bounds = {"limit": min(limit, LARGEST_PAGE), "before": before, "after": after, "pinned": pinned}
     return bytes(database.value(query, equal | bounds))
 
 

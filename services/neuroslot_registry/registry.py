@@ -98,7 +98,7 @@ class Registry:
             with self.edit() as draft:
                 draft.ledger.run = max(draft.ledger.run, stopped_run) + 1
                 draft.note("started", reason)
-            with self.database.transaction():
+            with self.database.explained():
                 write_atomically(self._running_file, b"")
             self._running = True
             self._publish()
@@ -110,10 +110,11 @@ class Registry:
                 return
             self._running = self._visitor = False
             self._publish()
-            self._running_file.unlink(missing_ok=True)
-            sync(self._running_file.parent)
-            with contextlib.suppress(StorageError), self.edit() as draft:
-                draft.note("stopped", reason)
+            with contextlib.suppress(StorageError), self.database.explained():
+                self._running_file.unlink(missing_ok=True)
+                sync(self._running_file.parent)
+                with self.edit() as draft:
+                    draft.note("stopped", reason)
 
     def set_mode(self, mode: Mode, reason: str) -> None:
         with self._lock:

@@ -38,6 +38,9 @@ class Retention:
         while not stopping.wait(2.0):
             trouble = ""
             try:
+                if self._registry.database.trouble:
+                    with self._registry.edit():
+                        pass  # a write that works takes the report back
                 with self._stillness.acquire(blocking=False):
                     while self.archive() and not stopping.is_set():
                         pass
@@ -78,15 +81,16 @@ class Retention:
         return True
 
     def _oldest(self, wanted: int, cursor: Cursor, until: EntryId) -> tuple[list[Chunk], Cursor]:
-        """About `wanted` real transitions, and the cursor that follows them."""
+        """The fewest entries that hold `wanted` real transitions, and the cursor that follows them."""
         chunks: list[Chunk] = []
-        # Pages shrink towards the end, so as not to take much more than is wanted.
-        while wanted > 0 and (page := self._store.read_up_to(cursor, until, max(1, min(wanted // 64, 1000)))):
-            for chunk in page:
-                cursor = chunk.cursor
-                if not chunk.scope.show:
-                    chunks.append(chunk)
-                    wanted -= len(chunk.transitions)
+        entries = 1024
+        while wanted > 0 and (page := self._store.read_up_to(cursor, until, entries)):
+            real = [chunk for chunk in page if not chunk.scope.show]
+            size = sum(len(chunk.transitions) for chunk in real)
+            if size > wanted and entries > 1:
+                entries //= 2
+            else:
+                chunks, wanted, cursor = chunks + real, wanted - size, page[-1].cursor
         return chunks, cursor
 
     def tidy(self, kept_rows: int = KEPT_ROWS) -> None:

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from neuroslot.records import CarState, EventKind
 from neuroslot.roster import ChangeKind, Mode
 
-LARGEST_ID = 2**63 - 1
+LARGEST_ID = 2**53 - 1
+"""JavaScript's largest whole number."""
 
 DriverKind = Literal["policy", "human", "creep"]
 RunChange = Literal["started", "stopped", "mode", "track", "restored"]
@@ -127,9 +128,9 @@ class HistoryEntry(Shape):
 
 class Lane(Shape):
     track_id: str
-    points: list[tuple[float, float]]
-    """In the frame's pixels, evenly spaced in position from 0."""
-    rival_points: list[tuple[float, float]]
+    points: list[list[float]]
+    """Pairs of x and y in the frame's pixels, evenly spaced in position from 0."""
+    rival_points: list[list[float]]
     start_line: float
     width_px: int
     height_px: int
@@ -170,5 +171,5 @@ class StartLine(Shape):
 
 class LearnerReport(Shape):
     waiting_for: str = Field(max_length=1000)
-    last_change: int = Field(ge=0, le=LARGEST_ID)
+    last_change: int = Field(ge=0, le=LARGEST_ID, strict=True)
     """The `last_change` of its previous briefing, or 0."""

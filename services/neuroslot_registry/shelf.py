@@ -30,7 +30,7 @@ class Shelf:
         query = "SELECT version FROM policies WHERE sha256 = ? AND show = ?"
         version: int | None = self._database.value(query, (_digest(content), show))
         if version is not None and self._on_disk(version) != content:
-            with self._database.transaction():
+            with self._database.explained():
                 write_atomically(self._path(version), content)
         return version
 

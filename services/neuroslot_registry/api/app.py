@@ -16,9 +16,11 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
 from starlette.requests import ClientDisconnect
+from starlette.routing import compile_path
 
 from neuroslot.policies.file import PolicyError
 from neuroslot_registry.api import policies, run, track
+from neuroslot_registry.api.common import problems
 from neuroslot_registry.api.guard import Guard
 from neuroslot_registry.database import StorageError
 from neuroslot_registry.metrics import Metrics
@@ -51,6 +53,7 @@ def build_app(service: Service) -> FastAPI:
         summary="Policies, laps and the run of a slot car that teaches itself to race. Writes need the token.",
         version=metadata.version("neuroslot"),
         lifespan=lifespan,
+        responses=problems(422),
         docs_url=None,
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
@@ -61,6 +64,7 @@ def build_app(service: Service) -> FastAPI:
     for kind in _STATUS_CODES:
         app.add_exception_handler(kind, _explain)
     app.exception_handler(RequestValidationError)(_explain_invalid)
+    app.add_exception_handler(405, _list_methods)
     for routes in (run, policies, track):
         app.include_router(routes.router, prefix="/api/v1")
     app.mount("/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
@@ -104,6 +108,14 @@ async def _explain(_: Request, error: Exception) -> Response:
 async def _explain_invalid(_: Request, error: RequestValidationError) -> Response:
     first = error.errors()[0]
     return JSONResponse({"detail": _printable(f"{'.'.join(map(str, first['loc']))}: {first['msg']}")}, 422)
+
+
+async def _list_methods(request: Request, _: Exception) -> Response:
+    """FastAPI would name only the first of the routes that share the path."""
+    paths = request.app.openapi()["paths"]
+    methods = [method for path in paths if compile_path(path)[0].match(request.url.path) for method in paths[path]]
+    allowed = ", ".join(methods).upper() or "GET"
+    return JSONResponse({"detail": f"this path takes {allowed}"}, 405, {"Allow": allowed})
 
 
 def _printable(detail: str) -> str:

@@ -9,6 +9,7 @@ from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 
+from neuroslot_registry.queries import LARGEST_PAGE
 from neuroslot_registry.service import Service
 from neuroslot_registry.shapes import LARGEST_ID, Problem
 
@@ -31,7 +32,7 @@ async def _service(connection: HTTPConnection) -> Service:
 
 
 Parts = Annotated[Service, Depends(_service)]
-Limit = Annotated[int, Query(ge=1, le=100_000, description="The most items to return.")]
+Limit = Annotated[int, Query(ge=1, description=f"The most items to return. A page has {LARGEST_PAGE:,} at most.")]
 Before = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="Only those with a lower id, to page back.")]
 After = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="Only those with a higher id.")]
 Show = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The number of the show under way, or 0 for real life.")]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from neuroslot_registry import queries
-from neuroslot_registry.api.common import BY_OPERATOR, Before, Parts, Show, as_json, problems, writing
+from neuroslot_registry.api.common import BY_OPERATOR, Before, Limit, Parts, Show, as_json, problems, writing
 from neuroslot_registry.service import Service
 from neuroslot_registry.shapes import LARGEST_ID, Policy, Status
 from neuroslot_registry.shelf import no_such_version
@@ -19,10 +19,10 @@ _FILE = {"content": {"application/octet-stream": {"schema": {"type": "string", "
 router = APIRouter(tags=["policies"])
 
 
-@router.get("/policies", response_model=list[Policy], responses=problems(422))
+@router.get("/policies", response_model=list[Policy])
 def list_policies(
     service: Parts,
-    limit: Annotated[int | None, Query(ge=1, le=LARGEST_ID, description="Left out, all of them.")] = None,
+    limit: Limit = queries.LARGEST_PAGE,
     before: Before = None,
     track_id: str | None = None,
 ) -> Response:
@@ -31,7 +31,7 @@ def list_policies(
     return as_json(queries.page(database, "policies", limit, before, pinned=pinned, show=0, track_id=track_id))
 
 
-_upload = writing(409, 413, 422, 507)
+_upload = writing(409, 413, 507)
 _upload["responses"][200] = {"model": Policy, "description": "These bytes were uploaded before"}
 
 
@@ -52,26 +52,26 @@ async def upload(service: Parts, request: Request, show: Show = 0) -> Response:
     return await run_in_threadpool(enter, await request.body())
 
 
-@router.get("/policies/{version}", response_model=Policy, responses=problems(404, 422))
+@router.get("/policies/{version}", response_model=Policy, responses=problems(404))
 def get_policy(service: Parts, version: Version) -> Response:
     return as_json(_describe(service, version, show=0))
 
 
-@router.get("/policies/{version}/file", response_class=Response, responses={200: _FILE} | problems(404, 422))
+@router.get("/policies/{version}/file", response_class=Response, responses={200: _FILE} | problems(404))
 def download(service: Parts, version: Version) -> Response:
     """Exactly the bytes that were uploaded."""
     headers = {"Content-Disposition": f'attachment; filename="policy-{version}.safetensors"'}
     return Response(service.registry.shelf.content(version), media_type="application/octet-stream", headers=headers)
 
 
-@router.post("/policies/{version}/promote", **writing(404, 409, 422, 507))
+@router.post("/policies/{version}/promote", **writing(404, 409, 507))
 def promote(service: Parts, version: Version) -> Status:
     """Make it champion without a trial. Refused while a policy is pinned."""
     service.registry.promote(version, BY_OPERATOR)
     return service.status()
 
 
-@router.post("/policies/{version}/pin", **writing(404, 409, 422, 507))
+@router.post("/policies/{version}/pin", **writing(404, 409, 507))
 def pin(service: Parts, version: Version) -> Status:
     """Let only this policy drive, without exploration, until it is unpinned."""
     service.registry.pin(version, BY_OPERATOR)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
 from neuroslot.assignment import Assignment, Briefing
-from neuroslot_registry.api.common import BY_OPERATOR, Parts, problems, writing
+from neuroslot_registry.api.common import BY_OPERATOR, Parts, writing
 from neuroslot_registry.shapes import LearnerReport, ModeChoice, Status
 
 LONG_POLL_S = 1.0
@@ -29,13 +30,14 @@ def start(service: Parts) -> Status:
 
 
 @router.post("/run/stop", **writing())
-def stop(service: Parts) -> Status:
+async def stop(service: Parts) -> Status:
     """Cut the car's power until the run is started again."""
-    service.controller.stop(BY_OPERATOR)
-    return service.status()
+    # Not on the threads that serve reads, where a stop could stand in a queue.
+    await asyncio.to_thread(service.controller.stop, BY_OPERATOR)
+    return await asyncio.to_thread(service.status)
 
 
-@router.put("/mode", **writing(400, 422, 507))
+@router.put("/mode", **writing(400, 507))
 def set_mode(service: Parts, choice: ModeChoice) -> Status:
     """`train` gives candidates trial laps, in `race` only the champion drives, and `kiosk` lets visitors drive."""
     service.registry.set_mode(choice.mode, BY_OPERATOR)
@@ -47,7 +49,7 @@ async def check_token() -> None:
     """Check a token without changing anything."""
 
 
-@router.get("/assignment", responses=problems(422))
+@router.get("/assignment")
 async def assignment(
     service: Parts, after: Annotated[int | None, Query(description="Wait up to 1 s for another revision.")] = None
 ) -> Assignment:
@@ -57,7 +59,7 @@ async def assignment(
     return service.registry.view.assignment
 
 
-@router.put("/learner", **writing(400, 422))
+@router.put("/learner", **writing(400))
 def report_in(service: Parts, report: LearnerReport) -> Briefing:
     """The learner's heartbeat."""
     service.learner.hear(report.waiting_for)

@@ -20,7 +20,7 @@ MOST_VIEWERS = 100
 router = APIRouter(tags=["track"])
 
 
-@router.get("/laps", response_model=list[StoredLap], responses=problems(422))
+@router.get("/laps", response_model=list[StoredLap])
 def laps(
     service: Parts,
     limit: Limit = 100,
@@ -36,7 +36,7 @@ def laps(
     return as_json(queries.page(service.registry.database, "laps", limit, before, after, None, **where))
 
 
-@router.get("/events", response_model=list[StoredEvent], responses=problems(422))
+@router.get("/events", response_model=list[StoredEvent])
 def events(
     service: Parts,
     limit: Limit = 100,
@@ -49,13 +49,13 @@ def events(
     return as_json(queries.page(service.registry.database, "events", limit, before, after, show=show, kind=kind))
 
 
-@router.get("/history", response_model=list[HistoryEntry], responses=problems(422), tags=["policies"])
+@router.get("/history", response_model=list[HistoryEntry], tags=["policies"])
 def history(service: Parts, limit: Limit = 1000, before: Before = None, after: After = None) -> Response:
     """Every change to the run and to which policy drives, with its reason, newest first."""
     return as_json(queries.page(service.registry.database, "history", limit, before, after, show=0))
 
 
-@router.get("/profile", responses=problems(422))
+@router.get("/profile")
 def lap_profile(service: Parts, version: OfVersion = None, show: Show = 0) -> Profile:
     """Throttle, speed and failures by position. Without a version, the champion's."""
     return profile(service.registry, service.follower.steps, version, show)
@@ -67,7 +67,7 @@ def lane(service: Parts) -> Lane:
     return service.vision.lane()
 
 
-@router.put("/start-line", status_code=204, **writing(400, 404, 422, 503))
+@router.put("/start-line", status_code=204, **writing(400, 404, 503))
 def move_start_line(service: Parts, line: StartLine) -> None:
     """Time laps at another position. The track, its data and its policies stay as they are."""
     service.vision.move_start_line(line.position)
