@@ -8,8 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from neuroslot.records import Floats
 from neuroslot_vision.geometry import Homography, Image
-from neuroslot_vision.kernels import measure_difference
+from neuroslot_vision.kernels import blend_in, measure_difference
 from neuroslot_vision.picture import Picture
 
 SHADE_CELLS = 64
@@ -18,6 +19,7 @@ SHADE_SLACK = 0.18
 FAINTEST = 13.0
 """The least difference, in levels, that is ever taken for an object."""
 BLEND_S = 2.0
+SPARED = 1
 
 
 class Difference(NamedTuple):
@@ -45,7 +47,7 @@ def light_between(seen: Image, empty: Image, otherwise: Image) -> Image:
 
 def difference(seen: Image, empty: Image, light: Image, shade: Image, slack: float = SHADE_SLACK) -> Difference:
     distance = np.empty(seen.shape[:2], np.uint8)
-    measure_difference(np.ascontiguousarray(seen), empty, shade, light, slack, distance)
+    measure_difference(_flat(seen), _flat(empty), shade, light, slack, distance)
     noise = float(middle(distance[::5, ::11].ravel())) + 0.5
     return Difference(distance, max(FAINTEST * min(1.0, float(light[1])) ** 0.5, 4.5 * min(noise, 10.0)))
 
@@ -72,34 +74,39 @@ class Background:
         shade = cv2.resize(cv2.medianBlur(np.clip(ratio, 0.4, 2.0), 5), (picture.width, picture.height))
         return difference(seen, self.image, self.light, shade)
 
-    def learn(self, seen: Image, differs: Image, elapsed_s: float, patience_s: float, top: int = 0) -> None:
-        """Blend in the rows from `top` on. A pixel that differs is left out until it has done so for `patience_s`."""
-        rows = slice(top, top + len(seen))
-        image, differs_s = self.image[rows], self._differs_s[rows]
-        lit = cv2.transform(seen.astype(np.float32), np.diag(1 / self.light))
-        same = cv2.bitwise_not(differs)
-        cv2.accumulateWeighted(lit, image, min(elapsed_s / BLEND_S, 0.3), same)
-        differs_s += np.float32(elapsed_s)
-        differs_s *= differs > 0
-        settled = (differs_s >= patience_s).view(np.uint8)
-        cv2.copyTo(lit, settled, image)
-        differs_s *= 1 - settled
+    def learn(self, seen: Image, verdict: Image, elapsed_s: float, patience_s: float, top: int = 0) -> None:
+        """Blend in the rows from `top` on. A pixel that differs is left out until it has done so for `patience_s`.
+
+        `verdict` is a `Difference.mask`, in which pixels may be marked as `SPARED`.
+        """
+        rows, rate = slice(top, top + len(seen)), min(elapsed_s / BLEND_S, 0.3)
+        blend_in(
+            _flat(seen),
+            _flat(self.image[rows]),
+            verdict,
+            self._differs_s[rows],
+            self.light,
+            rate,
+            elapsed_s,
+            patience_s,
+        )
 
     def learn_rows(
-        self, picture: Picture, rows: range, elapsed_s: float, patience_s: float, cars: Sequence[Image]
+        self, picture: Picture, rows: range, elapsed_s: float, patience_s: float, cars: Sequence[Floats]
     ) -> None:
         """Learn from a band of the picture, but not from within the outlines of `cars`."""
         seen, image = picture.crop(0, rows.start, picture.width, rows.stop), self.image[rows.start : rows.stop]
-        differs = difference(seen, image, self.light, np.ones(seen.shape[:2], np.float32), 0.1).mask
-        spared = np.zeros_like(differs)
+        verdict = difference(seen, image, self.light, np.ones(seen.shape[:2], np.float32), 0.1).mask
         for outline in cars:
-            cv2.fillConvexPoly(spared, np.rint(outline - (0, rows.start)).astype(np.int32), 1)
-        before = image.copy()
-        self.learn(seen, differs, elapsed_s, patience_s, rows.start)
-        cv2.copyTo(before, spared, image)
+            cv2.fillConvexPoly(verdict, np.rint(outline - (0, rows.start)).astype(np.int32), SPARED)
+        self.learn(seen, verdict, elapsed_s, patience_s, rows.start)
 
     def move(self, old_to_new: Homography, picture: Picture) -> None:
         """Follow a camera that has moved. What has newly come into view is taken from `picture`."""
         size, fresh = (picture.width, picture.height), (picture.whole / self.light).astype(np.float32)
         self.image = cv2.warpPerspective(self.image, old_to_new, size, fresh, borderMode=cv2.BORDER_TRANSPARENT)
         self._differs_s = np.zeros(fresh.shape[:2], np.float32)
+
+
+def _flat(image: Image) -> Image:
+    return np.ascontiguousarray(image).reshape(len(image), -1)

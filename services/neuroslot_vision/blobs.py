@@ -17,6 +17,8 @@ FEWEST_PIXELS = 14
 LONGEST_SHARE = 0.22
 """Of the picture's longer side. A whole track is in view, so anything longer is no car."""
 MOST_BLOBS = 12
+BERTH_PX = 8
+"""What is this close to a person may be a part of them."""
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -54,29 +56,48 @@ def find_blobs(seen: Image, background: Background, differences: Difference, tim
         if large or x == 0 or y == 0 or x + w == width or y + h == height:
             cv2.drawContours(people, [contour], 0, 255, cv2.FILLED if filled > 0.15 else 1)
         elif filled > 0.25:
-            small.append((w * h, x, y, w, h, contour))
-    small.sort(key=lambda found: -found[0])
-    clear = [found for _, *found in small if not _beside(people, *found[:4])]
-    return [_measure(seen, background, differences, time_s, *found) for found in clear[:MOST_BLOBS]], people
+            small.append(contour)
+    small = sorted((contour for contour in small if not _beside(people, contour)), key=cv2.contourArea, reverse=True)
+    return [_measure(seen, background, differences, time_s, parts) for parts in _assemble(small[:MOST_BLOBS])], people
 
 
-def _beside(people: Image, x: int, y: int, w: int, h: int) -> bool:
-    return cv2.countNonZero(people[max(y - 6, 0) : y + h + 6, max(x - 6, 0) : x + w + 6]) > 0
+def _assemble(contours: list[Image]) -> list[list[Image]]:
+    """A car whose windows or wings are as dark as the track comes in pieces, which lie in a row."""
+    groups: list[list[Image]] = []
+    for contour in contours:
+        if group := next((group for group in groups if _in_a_row(np.concatenate(group), contour)), None):
+            group.append(contour)
+        else:
+            groups.append([contour])
+    return groups
 
 
-def _measure(
-    seen: Image,
-    background: Background,
-    differences: Difference,
-    time_s: float,
-    x: int,
-    y: int,
-    w: int,
-    h: int,
-    contour: Image,
-) -> Blob:
+def _in_a_row(large: Image, small: Image) -> bool:
+    both = np.concatenate([large, small])
+    _, (length, width), degrees = cv2.minAreaRect(both)
+    if length < width:
+        length, width, degrees = width, length, degrees + 90
+    if not 1.5 * width < length < 4.5 * width:
+        return False
+    turned = [(part[:, 0] @ (1, 1j)) * cmath.rect(1, -math.radians(degrees)) for part in (large, small)]
+    gap = length - sum(np.ptp(part.real) for part in turned)
+    # Two cars abreast are each long and of much the same size; pieces of one car are not.
+    sides = [sorted(cv2.minAreaRect(part)[1]) for part in (large, small)]
+    two_cars = all(long > 1.7 * short for short, long in sides) and sides[1][1] > 0.7 * sides[0][1]
+    return bool(gap < width and width < 1.25 * max(np.ptp(part.imag) for part in turned) + 1 and not two_cars)
+
+
+def _beside(people: Image, contour: Image) -> bool:
+    x, y, w, h = cv2.boundingRect(contour)
+    return (
+        cv2.countNonZero(people[max(y - BERTH_PX, 0) : y + h + BERTH_PX, max(x - BERTH_PX, 0) : x + w + BERTH_PX]) > 0
+    )
+
+
+def _measure(seen: Image, background: Background, differences: Difference, time_s: float, parts: list[Image]) -> Blob:
+    x, y, w, h = cv2.boundingRect(np.concatenate(parts))
     box = slice(y, y + h), slice(x, x + w)
-    inside = cv2.drawContours(np.zeros((h, w), np.uint8), [contour], 0, 1, cv2.FILLED, offset=(-x, -y))
+    inside = cv2.drawContours(np.zeros((h, w), np.uint8), parts, -1, 1, cv2.FILLED, offset=(-x, -y))
     distance = differences.distance[box]
     # Soft edges give the size to a fraction of a pixel; the cap keeps one bright part from outweighing the rest.
     weights = np.minimum(distance, np.float32(cv2.mean(distance, inside)[0])) * inside

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cmath
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,9 +12,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 from scipy.sparse.linalg import spsolve
+from scipy.spatial import KDTree
 
 from neuroslot.records import Floats
-from neuroslot_vision.geometry import Points, Pose, wrapped
+from neuroslot_vision.geometry import Points, Pose, as_xy, wrapped
 from neuroslot_vision.jobs import Work
 
 STEP = 0.125
@@ -94,13 +94,13 @@ class Course:
         return np.array([np.abs(self.points - point).min() for point in points])
 
 
-def fit_course(poses: list[Pose], first_lap: int) -> Work[tuple[Course, float]]:
-    """The lane through the poses, of which `first_lap` make one lap, and the constant error of their headings."""
+def fit_course(poses: list[Pose], lap: slice) -> Work[tuple[Course, float]]:
+    """The lane through the poses, of which those in `lap` go round once, and the constant error of their headings."""
     pins, headings = np.array([pose.point for pose in poses]), np.array([pose.heading for pose in poses])
-    lap = np.append(pins[:first_lap], pins[0])
-    gone = np.concatenate([[0], np.cumsum(np.abs(np.diff(lap)))])
-    course = _smooth_loop(pins[:first_lap], gone[:-1], np.ones(first_lap), gone[-1], 2 * SMOOTHING)
-    for tolerance in (0.2, 0.08, 0.05):
+    once = pins[lap]
+    gone = np.concatenate([[0], np.cumsum(np.abs(np.roll(once, -1) - once))])
+    course = _smooth_loop(once, gone[:-1], np.ones(len(once)), gone[-1], 2 * SMOOTHING)
+    for tolerance in (0.3, 0.15, 0.08, 0.05):
         yield
         distances, offsets, slips = _places(course, pins, headings)
         weights = 1 / (1 + (offsets / tolerance) ** 4) * (np.abs(slips) < 1) + 1e-6
@@ -114,13 +114,11 @@ def fit_course(poses: list[Pose], first_lap: int) -> Work[tuple[Course, float]]:
 
 def _places(course: Course, pins: Points, headings: Floats) -> tuple[Floats, Floats, Floats]:
     """Distance, offset and slip of each pose. The heading picks the right branch at a crossing."""
-    lane = course.points + 0.0, course.tangents
-    nearest = np.array(
-        [
-            np.argmin(np.abs(lane[0] - pin) + 0.3 * (np.abs(lane[1] - cmath.rect(1, heading)) > 0.8))
-            for pin, heading in zip(pins, headings, strict=True)
-        ]
-    )
+
+    def where(points: Points, directions: Points) -> Floats:
+        return np.c_[as_xy(points), 0.15 * as_xy(directions)]
+
+    nearest = np.asarray(KDTree(where(course.points, course.tangents)).query(where(pins, np.exp(1j * headings)))[1])
     relative = (pins - course.points[nearest]) / course.tangents[nearest]
     return nearest * course.step + relative.real, relative.imag, wrapped(headings - course.headings[nearest])
 

@@ -165,7 +165,8 @@ class Follower:
             self._candidate_s, self._motion = time_s, Motion(time_s, place.distance)
             return
         self._motion.observe(time_s, place.distance)
-        if time_s - self._candidate_s >= CONFIRM_S and (found[0].shown > 0.85 or not scene.hand_near(pose)):
+        sure = found[0].shown > 0.85 or self.noticed_s == -math.inf
+        if time_s - self._candidate_s >= CONFIRM_S and (sure or not scene.hand_near(pose)):
             self._note(time_s, pose, place)
             self._following, self.status, self.speed = True, Status.ON_TRACK, self._motion.speed
             self.down_since_s = time_s

@@ -1,4 +1,4 @@
-"""The floor's plane and how the camera sees it. Points are complex numbers, x + iy; the floor's unit is our car's length."""
+"""The floor's plane, whose unit is our car's length, and how the camera sees it. Points are complex: x + iy."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def grid_at(pose: Pose, per_length: float, origin: complex) -> Homography:
 
 
 def undo_perspective(noses: Points, tails: Points) -> Homography:
-    """From the floor to the picture, using the car as a ruler: it is one unit long wherever it is and however it lies."""
+    """From the floor to the picture, using the car as a ruler: it is one unit long wherever and however it lies."""
     middles = (noses + tails) / 2
     centre = middles.mean()
     reach = float(np.abs(middles - centre).max())

@@ -1,9 +1,11 @@
-"""The three loops that touch pixels. Each compiles, or loads from numba's cache, on import."""
+"""The loops that touch pixels. Each compiles, or loads import numpy as np
+from numba's cache, on import."""
 
 from __future__ import annotations
 
 import math
 
+import numpy as np
 from numba import njit
 
 from neuroslot.records import Floats
@@ -12,17 +14,48 @@ from neuroslot_vision.geometry import Image, Points
 FAST = {"cache": True, "fastmath": True, "nogil": True, "error_model": "numpy"}
 
 
-@njit("void(u1[:,:,::1], f4[:,:,::1], f4[:,::1], f4[::1], f4, u1[:,::1])", **FAST)
+@njit("void(u1[:,::1], f4[:,::1], f4[:,::1], f4[::1], f4, u1[:,::1])", **FAST)
 def measure_difference(seen: Image, empty: Image, shade: Image, light: Image, slack: float, out: Image) -> None:
-    """Each pixel's distance from the empty scene, lit by `light` and `shade`, and by up to `slack` more or less."""
-    for y in range(seen.shape[0]):
-        for x in range(seen.shape[1]):
-            b, g, r = empty[y, x, 0] * light[0], empty[y, x, 1] * light[1], empty[y, x, 2] * light[2]
-            gain = (seen[y, x, 0] * b + seen[y, x, 1] * g + seen[y, x, 2] * r) / (b * b + g * g + r * r + 1)
-            gain = min(max(gain, shade[y, x] * (1 - slack)), shade[y, x] * (1 + slack))
-            b, g, r = min(b * gain, 255), min(g * gain, 255), min(r * gain, 255)
-            squared = (seen[y, x, 0] - b) ** 2 + (seen[y, x, 1] - g) ** 2 + (seen[y, x, 2] - r) ** 2
-            out[y, x] = min(math.sqrt(squared), 255)
+    """Each pixel's distance from the empty scene, lit by `light` and `shade`, and by up to `slack` more or less.
+
+    The colour images have each row flattened. That, and keeping to single precision, lets the loop be vectorised.
+    """
+    blue, green, red, one, white = light[0], light[1], light[2], np.float32(1), np.float32(255)
+    for y in range(out.shape[0]):
+        seen_row, empty_row, shade_row, out_row = seen[y], empty[y], shade[y], out[y]
+        for x in range(out.shape[1]):
+            sb, sg, sr = np.float32(seen_row[3 * x]), np.float32(seen_row[3 * x + 1]), np.float32(seen_row[3 * x + 2])
+            b, g, r = empty_row[3 * x] * blue, empty_row[3 * x + 1] * green, empty_row[3 * x + 2] * red
+            gain = (sb * b + sg * g + sr * r) / (b * b + g * g + r * r + one)
+            gain = min(max(gain, shade_row[x] * (one - slack)), shade_row[x] * (one + slack))
+            b, g, r = sb - min(b * gain, white), sg - min(g * gain, white), sr - min(r * gain, white)
+            out_row[x] = np.int32(min(np.sqrt(b * b + g * g + r * r), white))
+
+
+@njit("void(u1[:,::1], f4[:,::1], u1[:,::1], f4[:,::1], f4[::1], f4, f4, f4)", **FAST)
+def blend_in(
+    seen: Image,
+    empty: Image,
+    verdict: Image,
+    differs_s: Image,
+    light: Image,
+    rate: float,
+    elapsed_s: float,
+    patience_s: float,
+) -> None:
+    """Move the empty scene towards what is seen: gradually where the `verdict` is 0, never where it is 1, and
+    elsewhere all at once, after `patience_s`. The colour images have each row flattened."""
+    zero, one = np.float32(0), np.float32(1)
+    blue, green, red = one / light[0], one / light[1], one / light[2]
+    for y in range(verdict.shape[0]):
+        seen_row, empty_row, verdict_row, waited_row = seen[y], empty[y], verdict[y], differs_s[y]
+        for x in range(verdict.shape[1]):
+            waited_s = waited_row[x] + elapsed_s if verdict_row[x] > 1 else -one
+            share = rate if verdict_row[x] == 0 else one if waited_s >= patience_s else zero
+            waited_row[x] = waited_s if zero < waited_s < patience_s else zero
+            empty_row[3 * x] += share * (np.float32(seen_row[3 * x]) * blue - empty_row[3 * x])
+            empty_row[3 * x + 1] += share * (np.float32(seen_row[3 * x + 1]) * green - empty_row[3 * x + 1])
+            empty_row[3 * x + 2] += share * (np.float32(seen_row[3 * x + 2]) * red - empty_row[3 * x + 2])
 
 
 @njit("void(u1[:,:,::1], i8, f4[:,:,::1], f4[::1], f8[:,::1], f4[:,::1], c16[::1], f8[::1], f8[::1])", **FAST)

@@ -51,11 +51,11 @@ def map_lane(loop: Loop, view: Homography) -> Work[Lane | None]:
             yield
     shown = np.array([sighting.shown for sighting in sightings])
     good = shown > max(0.5, 0.8 * np.median(shown))
-    first_lap = int(np.count_nonzero(good[: loop.first_lap]))
-    if first_lap < max(12, 0.5 * loop.first_lap):
+    lap = slice(np.count_nonzero(good[: loop.lap.start]), np.count_nonzero(good[: loop.lap.stop]))
+    if lap.stop - lap.start < max(12, 0.5 * len(loop.lap)):
         return None
     poses = [sighting.pose for sighting, kept in zip(sightings, good, strict=True) if kept]
-    course, bias = yield from fit_course(poses, first_lap)
+    course, bias = yield from fit_course(poses, lap)
     if course.covered.mean() > 0.6:
         return None
     steps = np.abs(np.diff([middle.point for middle in middles]))

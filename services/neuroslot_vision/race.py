@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from neuroslot.lane import LaneMap
 from neuroslot.records import CarState, Rival, Status
 from neuroslot_vision.course import Course
@@ -63,6 +65,13 @@ class Race:
             y_px=pixel.imag,
             rival=self._rival(),
         )
+
+    def on_other_lane(self, pixel: complex) -> bool:
+        """Whether a point of the picture lies beside our lane, on a track that is as it was mapped."""
+        stage = self.stage
+        if stage.shaken or stage.looks_rebuilt:
+            return False
+        return bool(0.33 < self.follower.course.gap_to(project(np.linalg.inv(stage.view), np.array([pixel])))[0] < 1.1)
 
     def _revise_map(self) -> None:
         stage, ours, rival = self.stage, self.follower, self._rivals.follower

@@ -15,7 +15,7 @@ from neuroslot_vision.geometry import Pose, project
 from neuroslot_vision.jobs import Job
 from neuroslot_vision.mapping import Lane, map_lane
 from neuroslot_vision.scene import Scene
-from neuroslot_vision.survey import Survey
+from neuroslot_vision.survey import Subject, Survey
 
 GLANCE_EVERY_S = 0.1
 BESIDE = 0.6
@@ -55,7 +55,7 @@ class RivalWatch:
         elif self._survey:
             self._continue_survey(self._survey, scene, time_s, our_car)
         elif glance and self._stirs(scene, our_car):
-            self._survey, self._promising_s = Survey(scene.picture, time_s, any_car=True), time_s
+            self._survey, self._promising_s = Survey(scene.picture, time_s, Subject.ANY), time_s
             self._glances.clear()
 
     def beside(self, distance: float) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from enum import Enum, auto
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from neuroslot_vision.background import Background
 from neuroslot_vision.blobs import Blob, find_blobs
 from neuroslot_vision.picture import Picture
-from neuroslot_vision.trail import BLINK_S, Loop, Trail
+from neuroslot_vision.trail import BLINK_S, PROVEN, Loop, Trail
 
 SHORTEST_FRAME_S = 0.025
 """Frames that follow closer than this add work and nothing else."""
@@ -19,24 +20,38 @@ PATIENCE_S = 0.7
 """What stays for this long is scenery. A creeping car covers a spot for a third of that."""
 UPHEAVAL = 0.25
 """When this share of the picture changes at once, the background is taken afresh."""
-OUTSET_S = 0.6
+OUTSET_S = 0.35
 STRANGER_S = 20.0
-"""Our car has no power before vision runs, so one that moves from the outset is somebody else's. It is mapped only
-if no other has started for this long."""
+"""Our car has no power before a survey begins, so one that moves from the outset is somebody else's. It is mapped
+only if no other has started for this long."""
+UNRULY_S = 2.0
+"""Nor is a car ours that races on for this long while the controller, told of its speed, is slowing ours."""
+TRIAL_S = 5.0
+"""By then, ours would have started."""
 FORGET_S = 6.0
 
 
+class Subject(Enum):
+    CREEPING = auto()
+    """The car that the controller drives."""
+    FILMED = auto()
+    """The first car that is seen to start."""
+    ANY = auto()
+
+
 class Survey:
-    def __init__(self, picture: Picture, time_s: float, any_car: bool = False) -> None:
-        """With `any_car`, one that is already moving will do."""
+    def __init__(self, picture: Picture, time_s: float, subject: Subject) -> None:
         self.background = Background(picture.whole)
         self.opening = Picture(picture.whole.copy())
         self.lengths_per_s = math.nan
         self.hand = False
         """Something large lies over the place where the car came to rest."""
+        self.saw_a_car = False
         self.leader: Trail | None = None
         self._trails: list[Trail] = []
-        self._any_car = any_car
+        self._subject = subject
+        self._strangers: dict[Trail, float] = {}
+        """Cars that seem not to be the subject, and when each will do for want of a better."""
         self._began_s = self._time_s = self._checked_s = time_s
 
     def update(self, picture: Picture, time_s: float, known: Callable[[complex], bool] | None = None) -> Loop | None:
@@ -63,7 +78,12 @@ class Survey:
         self._checked_s = time_s
         loop = self.leader.loop()
         # A gap is either a tunnel or a passing arm, and only a second lap tells which.
-        return loop if loop and loop.repeated > (0.95 if loop.has_gaps else 0.25) else None
+        return loop if loop and loop.repeated > (0.88 if loop.has_gaps else 0.25) else None
+
+    def best_loop(self) -> Loop | None:
+        """Any whole lap that has been seen, for when no more frames will come."""
+        trails = sorted(self._trails, key=lambda trail: (trail is not self.leader, -trail.lengthwise))
+        return next((loop for trail in trails if trail.proven and (loop := trail.loop())), None)
 
     def _link(self, blobs: list[Blob]) -> None:
         def claim(trail: Trail) -> tuple[bool, bool, float]:
@@ -76,29 +96,40 @@ class Survey:
         self._trails = [trail for trail in self._trails if self._worth_keeping(trail)]
         self._trails += [Trail(blob) for blob in blobs]
 
+    @property
+    def _longest(self) -> Trail:
+        return max(self._trails, key=lambda trail: trail.lengthwise)
+
     def _worth_keeping(self, trail: Trail) -> bool:
         unseen_s = self._time_s - trail.last.time_s
-        return unseen_s <= BLINK_S or (trail.proven and (trail is self.leader or unseen_s < FORGET_S))
+        return unseen_s <= BLINK_S or (
+            trail.proven and (trail is self.leader or trail is self._longest or unseen_s < FORGET_S)
+        )
 
     def _choose_leader(self) -> None:
         def rank(trail: Trail) -> tuple[bool, bool, bool, float]:
-            gone = self._time_s - trail.last.time_s > FORGET_S / 2
-            return gone, self._is_stranger(trail), not trail.proven, trail.born_s
+            unseen_s = self._time_s - trail.last.time_s
+            gone = unseen_s > (FORGET_S / 2 if trail.lengthwise > 2 * PROVEN else BLINK_S)
+            return gone, trail in self._strangers, not trail.proven, trail.born_s
 
-        patient = self._any_car or self._time_s - self._began_s > STRANGER_S
         moving = [trail for trail in self._trails if trail.proven or trail.setting_off]
-        eligible = [trail for trail in moving if patient or not self._is_stranger(trail)]
-        best = min(eligible, key=rank, default=None)
-        if best and (best.proven or not (self.leader and self.leader.proven and self.leader in eligible)):
+        self._strangers = {trail: until_s for trail in moving if (until_s := self._suspect(trail)) is not None}
+        self.saw_a_car |= any(trail.lengthwise > 2 * PROVEN for trail in moving)
+        best = min((trail for trail in moving if self._strangers.get(trail, 0) <= self._time_s), key=rank, default=None)
+        if not best or best.proven or not (self.leader in moving and self.leader and self.leader.proven):
             self.leader = best
-        elif not best:
-            self.leader = None
-        if not best:
+        if not best or best in self._strangers:
             self.lengths_per_s = math.nan if math.isnan(self.lengths_per_s) else 0.0
         elif self._time_s - best.last.time_s <= BLINK_S:
             self.lengths_per_s = best.lengths_per_s
         else:
             self.lengths_per_s = 0.0 if best.lengths_per_s < 1.5 else math.nan
 
-    def _is_stranger(self, trail: Trail) -> bool:
-        return trail.born_s - self._began_s < OUTSET_S
+    def _suspect(self, trail: Trail) -> float | None:
+        if trail in self._strangers:
+            return self._strangers[trail]
+        if self._subject is not Subject.ANY and trail.born_s - self._began_s < OUTSET_S:
+            return self._began_s + STRANGER_S
+        if self._subject is Subject.CREEPING and trail.last.time_s - trail.racing_since_s > UNRULY_S:
+            return self._time_s + TRIAL_S
+        return None

@@ -13,7 +13,7 @@ from neuroslot_vision.geometry import Image, project
 from neuroslot_vision.jobs import Job
 from neuroslot_vision.picture import Picture
 from neuroslot_vision.race import Race
-from neuroslot_vision.survey import Survey
+from neuroslot_vision.survey import Subject, Survey
 from neuroslot_vision.trackmap import TrackMap
 
 DARK = "the picture is dark"
@@ -85,10 +85,7 @@ class Tracker:
             self._began_s = time_s
             if self._race:
                 self._race.follower.down_since_s = time_s
-        if picture.is_dark():
-            state = replace(self._blank(time_s), trouble=DARK)
-        else:
-            state = self._read(picture, time_s)
+        state = replace(self._blank(time_s), trouble=DARK) if picture.is_dark() else self._read(picture, time_s)
         self.waiting_for = self._explain(state)
         self._frames += 1
         return replace(state, frame=self._frames - 1)
@@ -127,9 +124,9 @@ class Tracker:
     def _calibrate(self, picture: Picture, time_s: float, state: CarState) -> CarState:
         survey = self._survey
         if survey is None or survey.opening.frame.shape[:2] != (picture.height, picture.width):
-            survey = self._survey = Survey(picture, time_s, any_car=self._frames > 0 and not state.rival)
+            survey = self._survey = Survey(picture, time_s, Subject.CREEPING)
             self._job, self._surveying_since_s = None, time_s
-        loop = survey.update(picture, time_s)
+        loop = survey.update(picture, time_s, self._race.on_other_lane if self._race else None)
         if self._job is None and loop:
             known = self._race if self._race and not self._race.stage.shaken else None
             self._job = Job(chart(loop, survey, known and known.track, known and known.stage.view))

@@ -7,9 +7,13 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
+from neuroslot.creep import PACE_LENGTHS_PER_S
+from neuroslot.records import Floats
 from neuroslot_vision.blobs import Blob
-from neuroslot_vision.geometry import Points
+from neuroslot_vision.geometry import Points, as_xy
 
 SPACING = 0.1
 """Distances here are in lengths of the thing that is followed."""
@@ -18,14 +22,15 @@ PROVEN = 3.0
 SHORTEST_LAP = 8.0
 GAP = 1.5
 BLINK_S = 0.15
-MOST_MARKS = 4000
+MOST_MARKS = 2000
+RACING = 1.3 * PACE_LENGTHS_PER_S
 
 
 class Loop(NamedTuple):
     blobs: list[Blob]
-    """Clean sightings of a lap and of what was driven after it."""
-    first_lap: int
-    """How many of them make the lap."""
+    """Clean sightings of a lap, and of what was driven before and after it."""
+    lap: range
+    """Those that make the lap."""
     began_at: complex
     """Where the car was first seen."""
     repeated: float
@@ -42,6 +47,8 @@ class Trail:
         self.length, self.area, self.colour = max(blob.length, 2 * blob.width), blob.area, blob.colour
         self.lengthwise = 0.0
         """How far it has gone with its long side ahead."""
+        self.racing_since_s = math.inf
+        """Since when it has been going faster than a creep."""
         self._wandered = 0.0
         self._recent = deque([blob])
 
@@ -83,13 +90,15 @@ class Trail:
         if (span_s := blob.time_s - self._recent[0].time_s) > 0.03:
             self.velocity = (blob.centre - self._recent[0].centre) / span_s
         self.last = blob
+        self.racing_since_s = min(self.racing_since_s, blob.time_s) if self.lengths_per_s > RACING else math.inf
         step = blob.centre - self.marks[-1].centre
         if abs(step) < SPACING * self.length:
             return
         self.marks.append(blob)
         moved = min(abs(step) / self.length, 1.0)
         self._wandered += moved
-        if blob.length > 1.4 * blob.width and abs((step / blob.axis).real) > 1.5 * abs((step / blob.axis).imag):
+        rigid = abs(math.log(blob.area / self.area)) < 0.3 and blob.length > 1.4 * blob.width
+        if rigid and abs((step / blob.axis).real) > 1.5 * abs((step / blob.axis).imag):
             self.lengthwise += moved
         rate = 0.05 if self.lengthwise > 2 * PROVEN else 0.4
         self.length += rate * (max(blob.length, 1.6 * blob.width) - self.length)
@@ -97,36 +106,27 @@ class Trail:
         self.colour = self.colour + rate * (blob.colour - self.colour)
 
     def loop(self) -> Loop | None:
-        """The latest lap, if the trail has come back on to itself."""
+        """The lap that was seen best, if the trail has come back on to itself."""
         blobs = self._whole_cars()
         if len(blobs) < 20:
             return None
         points = np.array([blob.centre for blob in blobs]) / self.length
-        steps, directions = np.abs(np.diff(points)), np.gradient(points)
-        gone = np.concatenate([[0], np.cumsum(steps)])
-        reach = 0.25 + float(np.median(steps)) / 2
-
-        def passes(index: int) -> Points:
-            """The earlier marks that this one lies on, going the same way."""
-            relative = (points[index] - points) * directions.conj() / (np.abs(directions) + 1e-9)
-            near = (np.abs(relative.real) < reach) & (np.abs(relative.imag) < 0.3)
-            aligned = np.abs(np.angle(directions * directions[index].conj())) < 0.5
-            return np.flatnonzero(near & aligned & (gone < gone[index] - SHORTEST_LAP))
-
-        end = len(points) - 1
-        if not len(earlier := passes(end)):
+        steps = np.abs(np.diff(points, prepend=points[0]))
+        gone, unseen = np.cumsum(steps), np.cumsum(steps * (steps > GAP))
+        before, after = _retraced(points, gone, 0.25 + float(np.median(steps)) / 2)
+        if len(after) < 2:
             return None
-        lap = gone[end] - gone[earlier[-1]]
-        first = int(np.searchsorted(gone, gone[end] - 2.1 * lap))
-        # The first mark that is driven over again opens the lap; what came before may be a hand's doing.
-        again = [(index, found) for index in range(earlier[-1], end + 1, 3) if len(found := passes(index))]
-        again = [(index, found[-1]) for index, found in [*again, (end, earlier)] if found[-1] >= first]
-        again = [(index, at) for index, at in again if abs(gone[index] - gone[at] - lap) < 0.1 * lap]
-        closes, opens = again[0]
-        if len(again) < 0.6 * (end - closes) / 3:
-            return None
-        has_gaps = bool(steps[earlier[-1] :].max() > GAP)
-        return Loop(blobs[opens:], closes - opens, self.began_at, (gone[end] - gone[closes]) / lap, has_gaps)
+        previous = np.full(len(points), -1)
+        np.maximum.at(previous, after, before)
+        ends = np.flatnonzero(previous >= 0)
+        laps = gone[ends] - gone[previous[ends]]
+        usual = np.abs(laps / np.sort(laps)[len(laps) // 2] - 1) < 0.1
+        best = int(np.argmin(np.where(usual, np.round(unseen[ends] - unseen[previous[ends]]), np.inf)))
+        start, end = int(previous[ends[best]]), int(ends[best])
+        first, last = np.searchsorted(gone, (gone[start] - laps[best], gone[end] + laps[best])).tolist()
+        repeated = float(np.isin(np.arange(start, end), np.union1d(before, after)).mean())
+        lap = range(start - first, end - first)
+        return Loop(blobs[first : last + 1], lap, self.began_at, repeated, bool(unseen[end] > unseen[start]))
 
     def _whole_cars(self) -> list[Blob]:
         """The marks that show neither part of the car nor more than it. Perspective changes its size only slowly."""
@@ -138,3 +138,14 @@ class Trail:
         usual = np.median(windows[..., ::4], axis=-1)
         whole = (np.abs(sizes - usual) < (0.15, 0.45)).all(axis=1)
         return [blob for blob, kept in zip(self.marks, whole, strict=True) if kept]
+
+
+def _retraced(points: Points, gone: Floats, reach: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The pairs of marks, earlier and later, that lie on each other a lap or more apart, going the same way."""
+    before, after = KDTree(as_xy(points)).query_pairs(reach + 0.1, output_type="ndarray").T
+    directions = np.gradient(points)
+    directions /= np.abs(directions) + 1e-9
+    aside = np.abs(((points[after] - points[before]) * directions[before].conj()).imag)
+    same = (aside < 0.3) & (np.abs(directions[after] - directions[before]) < 0.5)
+    same &= gone[after] - gone[before] > SHORTEST_LAP
+    return before[same], after[same]

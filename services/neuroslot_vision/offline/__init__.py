@@ -1,0 +1,1 @@
+"""The tracker on a video file."""
