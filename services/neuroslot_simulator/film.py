@@ -88,7 +88,7 @@ class Film:
             if any(before_s < at_s <= time_s for at_s in script.bumps_s):
                 self.renderer.bump()
             frame = self.renderer.render(race.scene())
-            yield Shot(frame, time_s, self._truth(race.ours), race.rival and self._truth(race.rival))
+            yield Shot(frame, time_s, self._truth(race.ours), self._truth(race.rival) if race.rival else None)
 
     def _throttle(self, time_s: float, laps: float) -> float:
         script, ours = self.script, self.race.ours

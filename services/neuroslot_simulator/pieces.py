@@ -15,7 +15,7 @@ RADII_M = {"r1": 0.297, "r2": 0.495, "r3": 0.693, "r4": 0.891}
 SMALLEST_DEGREES = {"r1": 30, "r2": 30, "r3": 30, "r4": 15}
 MARKS = ("border", "tunnel", "bridge")
 
-_STRAIGHT = re.compile(r"straight((?: \d{1,3}(?:\.\d{1,3}|/[1-9]\d?)?)*)")
+_STRAIGHT = re.compile(r"straight((?: \d{1,3}(?:\.\d{1,3})?)?(?: \d{1,2}/[1-9]\d?)*)")
 _BEND = re.compile(r"(left|right) (r[1-4])[ /](\d{1,3}) ?°?")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import logging
 import select
@@ -156,6 +157,7 @@ def serve(settings: SimulatorSettings, stopping: threading.Event) -> None:
             raise port_error(host, port, flag, str(error.strerror)) from error
         race = Race(rig, settings.seed, RIVAL_FROM_S if settings.rival else None, settings.marshal_s)
         http.rig = box.rig = LiveRig(race, Renderer(rig.track, HALL if settings.hall else Look(), settings.seed))
+        gc.freeze()  # or a full collection would stall the camera
         for server in (http, box):
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
             stack.callback(server.shutdown)

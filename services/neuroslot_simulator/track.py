@@ -22,6 +22,8 @@ LONGEST_M = 60.0
 LARGEST_FILE_BYTES = 100_000
 LARGEST_GAP_M = 0.04
 """Real joints give a little, so a layout may miss its own start by this much."""
+CLEAR_POINTS = 30
+"""A car's length."""
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("tracks").glob("*.track"))}
 
 Points = NDArray[np.complex128]
@@ -76,6 +78,8 @@ class Track:
             raise NeuroslotError(f"the track is {self.length_m:.0f} m long; keep it within {LONGEST_M:.0f} m")
         self.middle, self.direction, self.piece_index = self._lay_out()
         self.covered = self.marked("tunnel") | self._find_underpasses()
+        if self.covered[0] or self.covered[-CLEAR_POINTS:].any():
+            raise NeuroslotError("the start line is under cover; begin the list where the car can be seen")
         self.lanes = self._lane(LANE_OFFSET_M), self._lane(-LANE_OFFSET_M)
         """The right-hand lane, which the controlled car drives, and the left-hand one."""
 

@@ -75,9 +75,9 @@ class Renderer:
         for hand in scene.hands:
             self._stamp(frame, self._arms[0], [hand])
         for index in range(look.spectators):
-            body, hand = self._spectator(index, time_s)
-            if hand:
-                self._stamp(frame, self._arms[(index + 1) % len(SHIRTS)], [hand])
+            body, reach = self._spectator(index, time_s)
+            if reach:
+                self._stamp(frame, self._arms[(index + 1) % len(SHIRTS)], [reach])
             self._stamp(frame, self._bodies[(index + 1) % len(SHIRTS)], [body])
         return self._expose(frame, time_s, brightness)
 

@@ -39,7 +39,7 @@ class FreezeWatch:
         sample = image[::stride, ::stride].copy()
         changed = np.count_nonzero(sample != self._sample) if image.shape == self._image.shape else sample.size
         if changed or cv2.norm(image, self._image, cv2.NORM_INF):
-            self._noisy.extend([False] * min(self._repeats, MEMORY) + [changed > NOISY_SHARE * sample.size])
+            self._noisy.extend([False] * min(self._repeats, MEMORY) + [bool(changed > NOISY_SHARE * sample.size)])
             self._image, self._sample, self._repeats, self._changed_s, self.frozen = image, sample, 0, time_s, False
             return True
         self._repeats += 1

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
-from neuroslot_vision.tracker import Tracker
+
+if TYPE_CHECKING:
+    from neuroslot_vision.tracker import Tracker
 
 
 class MapFile:
@@ -22,6 +25,8 @@ class MapFile:
 
     def load(self) -> Tracker:
         """Raises NeuroslotError, and leaves the file alone, if it cannot be used."""
+        from neuroslot_vision.tracker import Tracker  # compiles for seconds, which a missing camera need not wait for
+
         try:
             return Tracker(self._path.read_bytes() if self._path.exists() else None)
         except NeuroslotError as error:

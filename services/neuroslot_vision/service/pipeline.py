@@ -66,7 +66,7 @@ class Pipeline:
         with self._tracking:
             tracker = self._tracker
             lanes, start_line = (tracker.lane, tracker.lane_in_picture, tracker.rival_in_picture), tracker.start_line
-        lane, in_picture, rival = (each and encode_lane(each) for each in lanes)
+        lane, in_picture, rival = (encode_lane(each) if each else None for each in lanes)
         if lane is None:
             return None
         return vision_pb2.GetLaneResponse(

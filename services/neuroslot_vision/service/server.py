@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import re
 import threading
@@ -65,6 +66,7 @@ def serve(settings: VisionSettings, stopping: threading.Event) -> None:
         pipeline = Pipeline(camera, map_file)
         serve_metrics(settings.host, settings.metrics_port)
         vision_pb2_grpc.add_VisionServiceServicer_to_server(VisionService(pipeline, settings.api_token()), server)
+        gc.freeze()  # a full collection of all that numba and SciPy have loaded would cost several frames
         server.start()
         log.info("watching the camera %s, serving on %s:%d", camera.name, settings.host, settings.port)
         threading.Thread(target=_keep_house, args=(pipeline, map_file, stopping), daemon=True).start()

@@ -25,30 +25,28 @@ class FrameClock:
     """
 
     def __init__(self) -> None:
-        self._arrivals_s: deque[float] = deque(maxlen=WINDOW)
-        self._offsets_s: deque[float] = deque(maxlen=WINDOW)
+        self._window: deque[tuple[float, float, float]] = deque(maxlen=WINDOW)
+        """The arrival, the arrival less the claim, and the stamp of recent frames."""
         self._count = self._stalls = 0
-        self._period_s = math.nan
+        self._period_s = self._arrived_s = math.nan
         self._claims_hold = self._draining = False
         self._stamp_s = -math.inf
 
     def stamp(self, arrived_s: float, claimed_s: float) -> float | None:
         """Rising, and never later than the arrival. None for a frame that may have been held up in a stall."""
-        gap_s = arrived_s - self._arrivals_s[-1] if self._arrivals_s else 0.0
-        if draining := self._is_backlog(gap_s):
-            self._arrivals_s.clear()
-            self._offsets_s.clear()
-        self._arrivals_s.append(arrived_s)
-        self._offsets_s.append(arrived_s - claimed_s)
-        self._count += 1
-        if draining:
+        gap_s, self._arrived_s = arrived_s - self._arrived_s, arrived_s
+        if self._is_backlog(gap_s):
+            self._window.clear()
             return None
-        if self._count % REFIT_EVERY == 0 and len(self._arrivals_s) >= REFIT_EVERY:
-            self._refit()
-        stamp_s = claimed_s + min(self._offsets_s) if self._claims_hold else math.nan
+        stamp_s = math.nan
+        if self._claims_hold and self._window:
+            stamp_s = min(claimed_s + min(offset_s for _, offset_s, _ in self._window), arrived_s)
         if not (self._stamp_s < stamp_s and arrived_s - stamp_s < STALE_S):
-            stamp_s = self._on_the_grid(arrived_s)
-        self._stamp_s = stamp_s
+            stamp_s = self._on_the_grid(arrived_s) if self._window else arrived_s
+        self._window.append((arrived_s, arrived_s - claimed_s, stamp_s))
+        self._stamp_s, self._count = stamp_s, self._count + 1
+        if self._count % REFIT_EVERY == 0 and len(self._window) >= REFIT_EVERY:
+            self._refit()
         return stamp_s
 
     def _is_backlog(self, gap_s: float) -> bool:
@@ -60,11 +58,15 @@ class FrameClock:
         return self._draining
 
     def _refit(self) -> None:
-        gaps_s, offsets_s = np.diff(self._arrivals_s), np.array(self._offsets_s)
-        usual_s = max(float(np.median(gaps_s)), 1e-4)
-        self._period_s = gaps_s.sum() / max(np.round(gaps_s / usual_s).sum(), 1)
-        half = len(offsets_s) // 2
-        self._claims_hold = abs(offsets_s[:half].min() - offsets_s[half:].min()) < 0.02 * gaps_s.sum()
+        """Compare the promptest frames of the window's first and last thirds."""
+        arrivals_s, offsets_s, stamps_s = np.array(self._window).T
+        gaps_s, span_s, third = np.diff(stamps_s), arrivals_s[-1] - arrivals_s[0], len(arrivals_s) // 3
+        self._claims_hold = abs(offsets_s[:third].min() - offsets_s[-third:].min()) < 0.02 * span_s
+
+        slots = np.append(0, np.round(gaps_s / max(np.median(gaps_s), 1e-4)).cumsum())
+        lateness_s = arrivals_s - slots * span_s / max(slots[-1], 1)
+        first, last = lateness_s[:third].argmin(), lateness_s[-third:].argmin() - third
+        self._period_s = max((arrivals_s[last] - arrivals_s[first]) / max(slots[last] - slots[first], 1), 1e-4)
 
     def _on_the_grid(self, arrived_s: float) -> float:
         periods = (arrived_s - self._stamp_s) / self._period_s
