@@ -17,7 +17,7 @@ FRAME_S = 1 / 60
 
 
 class Bench:
-    """A camera and a box on a clock of their own: a car under flickering light, which the picture shows late."""
+    """A camera and a box on a clock of their own: a car under flicker and shadows, which the picture shows late."""
 
     def __init__(self, delay_s, stuck=False, spectator=False):
         self.now_s = self.throttle = self.powered_s = 0.0
@@ -39,6 +39,7 @@ class Bench:
         image[10:18, self.places[-1 - self.lag] :][:, :16] = 200
         image[22:, round(self.now_s * 60) % 90 :][:, : 8 * self.spectator] = 10
         image *= 1 + 0.15 * math.sin(self.now_s * 125)
+        image *= 0.8 + 0.2 * np.sin(np.arange(100) / 20 + self.now_s)[:, None]
         return Frame(image.astype(np.uint8), self.now_s, self.now_s, b"")
 
     def measure(self):

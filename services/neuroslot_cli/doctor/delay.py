@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -24,10 +25,12 @@ NUDGES = 5
 LONGEST_NUDGE_S = 0.3
 """Power is cut at the first movement, or after this long if the picture lags."""
 LONGEST_DELAY_S = 2.0
-GOOD_DELAY_S = 0.15
+GOOD_DELAY_S = 0.2
+"""The figure includes the time that the car takes to move by a pixel or so."""
 STILL_S, SETTLE_S = 0.5, 5.0
 _FEED_S = 0.03
-_WIDTH_PX, _CHANGED_LEVELS, _CHANGED_PIXELS = 640, 16, 10
+_WIDTH_PX, _BLACK_LEVELS, _CHANGED_PIXELS = 640, 8, 10
+_LEAST_NOISE, _MOST_NOISE, _ABOVE_NOISE = 0.04, 0.15, 1.6
 
 
 def check_delay(settings: DoctorSettings, stack: Stack) -> Finding:
@@ -54,25 +57,28 @@ class Nudger:
 
     def measure(self) -> float:
         """Seconds from the command to a decoded frame in which the car has moved. Raises NeuroslotError."""
-        still = self._await_stillness()
+        still, noise = self._await_stillness()
         began_s = self._clock()
         try:
             for throttle, for_s in ((self._throttle, LONGEST_NUDGE_S), (0.0, LONGEST_DELAY_S - LONGEST_NUDGE_S)):
                 for frame in self._frames(throttle, for_s):
-                    if _differs(_smoothed(frame), still):
+                    if _change(_detail(frame), still) > _ABOVE_NOISE * noise:
                         return frame.decoded_s - began_s
         finally:
             self._box.drive(0.0)
         raise NeuroslotError(f"nothing moved at {self._throttle:.0%} throttle; put the car on its lane, in view")
 
-    def _await_stillness(self) -> NDArray[np.float32]:
-        still, since_s = None, 0.0
+    def _await_stillness(self) -> tuple[NDArray[np.float32], float]:
+        """A picture in which nothing moves, and how much such pictures differ."""
+        still, since_s, noise = None, 0.0, math.inf
         for frame in self._frames(0.0, SETTLE_S):
-            picture = _smoothed(frame)
-            if still is None or _differs(picture, still):
-                still, since_s = picture, frame.decoded_s
+            picture = _detail(frame)
+            if still is not None:
+                noise = max(noise, _change(picture, still))
+            if noise > _MOST_NOISE:
+                still, since_s, noise = picture, frame.decoded_s, _LEAST_NOISE
             elif frame.decoded_s - since_s >= STILL_S:
-                return picture
+                return picture, noise
         raise NeuroslotError("the camera shows no still picture; keep people and other cars out of view")
 
     def _frames(self, throttle: float, for_s: float) -> Iterator[Frame]:
@@ -84,12 +90,15 @@ class Nudger:
                 yield frame
 
 
-def _smoothed(frame: Frame) -> NDArray[np.float32]:
-    """Without the sensor's noise, and at a fixed brightness so that flickering light is no movement."""
+def _detail(frame: Frame) -> NDArray[np.float32]:
+    """Each spot's brightness relative to its surroundings, which flicker and passing shadows leave alone."""
     scale = min(1.0, _WIDTH_PX / frame.image.shape[1])
-    small = cv2.blur(cv2.resize(frame.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), (5, 5))
-    return np.multiply(small, 128 / max(np.mean(cv2.mean(small)[:3]), 1), dtype=np.float32)
+    grey = cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
+    small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    spot, around = (cv2.blur(small, (size, size)) + np.float32(_BLACK_LEVELS) for size in (4, 8))
+    return np.divide(spot, around, dtype=np.float32)
 
 
-def _differs(picture: NDArray[np.float32], still: NDArray[np.float32]) -> bool:
-    return bool(np.count_nonzero(cv2.absdiff(picture, still) > _CHANGED_LEVELS) >= _CHANGED_PIXELS)
+def _change(picture: NDArray[np.float32], before: NDArray[np.float32]) -> float:
+    """The largest change that several pixels share."""
+    return float(np.partition(np.abs(picture - before), -_CHANGED_PIXELS, axis=None)[-_CHANGED_PIXELS])
