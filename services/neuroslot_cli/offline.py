@@ -91,11 +91,11 @@ def _read(source: str, settings: OfflineSettings) -> Log:
 def _screening_ground(settings: OfflineSettings, env_id: str | None, seed: int, track_id: str) -> Iterator[_Ground]:
     """A log that names no track is taken to be from the one that it is screened on."""
     if settings.screen == "track":
-        with closing(RegistryClient(settings)) as registry:
-            present = offline.track_open_for_trials(registry)
-            if track_id not in ("", present):
-                raise NeuroslotError(f"the data is from track {track_id}, so it may not drive on track {present}")
-            yield _Ground(partial(offline.screen_on_track, registry), present)
+        registry = RegistryClient(settings)
+        present = offline.track_open_for_trials(registry)
+        if track_id not in ("", present):
+            raise NeuroslotError(f"the data is from track {track_id}, so it may not drive on track {present}")
+        yield _Ground(partial(offline.screen_on_track, registry), present)
     elif env_id:
         with closing(make_env(env_id)) as env:
             lane = EnvTrack(env, seed).lane

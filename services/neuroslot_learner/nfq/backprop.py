@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
 
-from neuroslot_learner.nfq.vectors import LANES, REGISTERS, Matrix, Place, Vector, add_products, tiles
+from neuroslot_learner.nfq.vectors import LANES, REGISTERS, Matrix, Place, Vector, add_products, intrinsic, tiles
 
 BLOCK = 128
 VECTORS = BLOCK // LANES
@@ -142,7 +141,7 @@ def _matrices(context: Any, builder: Any, signature: Any, arguments: Any) -> lis
     ]
 
 
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+@intrinsic
 def pass_block(_: Any, sizes: Any, backward: Any, weights: Any, block: Any, scratch: Any) -> Any:
     """Compute every unit's output; with `backward`, also add the gradient of half the squared error.
 
@@ -164,7 +163,7 @@ def pass_block(_: Any, sizes: Any, backward: Any, weights: Any, block: Any, scra
     return types.void(sizes, backward, weights, block, scratch), emit
 
 
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+@intrinsic
 def take_gradient(_: Any, count: Any, partial_sums: Any, gradient: Any) -> Any:
     """Add up the lanes of each of `count` weights, and clear them for the next blocks. `count` must be a constant."""
 

@@ -7,19 +7,22 @@ does not depend on how many threads there are, or on which of them took which ch
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import math
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
 import numba
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from neuroslot_learner.nfq import backprop, vectors
 from neuroslot_learner.nfq.backprop import BLOCK, pass_block, take_gradient
-from neuroslot_learner.nfq.vectors import LANES
+from neuroslot_learner.nfq.vectors import LANES, intrinsic
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -71,12 +74,12 @@ def fit(
     weights = weights.copy()
     steps, signs = np.full_like(weights, FIRST_STEP), np.zeros_like(weights)
     gradients = _aligned(chunks, -(-len(weights) // 16) * 16)
-    shared = weights, steps, signs, blocks, gradients, np.zeros(48, np.int64), epochs
-    kernel = _kernels(sizes).fit
+    counters = np.zeros(48, np.int64)
+    work = functools.partial(_kernels(sizes).fit, weights, steps, signs, blocks, gradients, counters, epochs)
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(min(threads, chunks) - 1):
-            pool.submit(kernel, *shared, _scratch(sizes))
-        kernel(*shared, _scratch(sizes))
+            pool.submit(work, _scratch(sizes))
+        work(_scratch(sizes))
     return weights
 
 
@@ -131,12 +134,15 @@ def _kernels(sizes: tuple[int, ...]) -> _Kernels:
                 _step(weights, steps, signs, gradients)
                 _count(counters, _EPOCH)
 
-    for function in (predict, fit):  # numba names compiled code, and its cache file, after the function.
-        function.__qualname__ = "_".join([function.__name__, *map(str, sizes)])
-    return _Kernels(*map(numba.njit(cache=True, nogil=True, error_model="numpy"), (predict, fit)))
+    # numba names compiled code and its cache file after the function, and watches only this file for changes.
+    sources = zlib.crc32("".join(map(inspect.getsource, (backprop, vectors))).encode())
+    for function in (predict, fit):
+        function.__qualname__ = "_".join([function.__name__, *map(str, sizes), f"{sources:x}"])
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+    return _Kernels(compiled(predict), compiled(fit))
 
 
-@register_jitable(_nrt=False)  # type: ignore[untyped-decorator]
+@register_jitable(_nrt=False)
 def _step(weights: Singles, steps: Singles, signs: Singles, gradients: Singles) -> None:
     """A weight's step grows while its gradient keeps its sign. When the sign flips, it shrinks and the weight waits."""
     for chunk in range(1, len(gradients)):
@@ -152,7 +158,7 @@ def _step(weights: Singles, steps: Singles, signs: Singles, gradients: Singles) 
         weights[weight] -= signs[weight] * steps[weight]
 
 
-@register_jitable(_nrt=False)  # type: ignore[untyped-decorator]
+@register_jitable(_nrt=False)
 def _wait_for(counters: NDArray[np.int64], epoch: int) -> None:
     """An epoch lasts some 100 µs, which is less than waking a thread takes, so this spins."""
     spins = 0
@@ -166,7 +172,7 @@ def _counter(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _count(_: Any, counters: Any, index: Any) -> Any:
     """Add 1 to a counter atomically, and return what it was."""
 
@@ -178,7 +184,7 @@ def _count(_: Any, counters: Any, index: Any) -> Any:
     return types.int64(counters, types.intp), emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _read(_: Any, counters: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, *call: Any) -> Any:
         return builder.load_atomic(_counter(context, builder, *call), "acquire", 8)

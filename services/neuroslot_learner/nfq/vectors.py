@@ -10,15 +10,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from llvmlite import binding, ir
-from numba.core import cgutils, config
+from llvmlite import ir
+from numba import extending
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 
-_FEATURES = (config.CPU_FEATURES or "") if config.CPU_NAME else binding.get_host_cpu_features().flatten()
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """The float32 values in one register."""
-REGISTERS = 32 if "+avx512f" in _FEATURES or binding.get_process_triple().startswith(("aarch64", "arm64")) else 16
+REGISTERS = 32 if "+avx512f" in _FEATURES or _TRIPLE.startswith(("aarch64", "arm64")) else 16
 
 _VECTOR, _BITS, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES), ir.IntType(64)
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """numba's, taking constant arguments as literals. Callers leave out the definition's first parameter."""
+    return extending.intrinsic(prefer_literal=True)(definition)
 
 
 @dataclass(frozen=True)

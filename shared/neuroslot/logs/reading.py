@@ -37,6 +37,7 @@ def read_steps(path: Path) -> Log:
     position = sheet.numbers("position", on_track)
     sheet.refuse(on_track & (abs(position - 0.5) > 0.51), "position", "is not from 0 to 1; give positions in laps")
     speed = sheet.numbers("speed", on_track)
+    sheet.refuse(on_track & (abs(speed) > 5 * FASTEST_LAPS_PER_S), "speed", "is beyond any car; give speed in laps/s")
     slip_rad = sheet.numbers("slip", on_track) if sheet.has("slip") else np.zeros(len(sheet))
     sheet.refuse(on_track & (abs(slip_rad) > 2 * np.pi), "slip", "is more than a full turn; give slip in radians")
 
@@ -91,7 +92,6 @@ def _check_speed_unit(sheet: Sheet, speed: Floats, position: Floats, time_s: Flo
     if max(abs(covered), abs(claimed)) > 0.5 and not covered / 2 < claimed < covered * 2:
         problem = f"does not fit: the speeds add up to {claimed:.1f} laps and the positions to {covered:.1f}"
         sheet.refuse(driven & (speed != 0 if claimed else True), "speed", f"{problem}; give speed in laps/s")
-    sheet.refuse(driven & (abs(speed) > 5 * FASTEST_LAPS_PER_S), "speed", "is beyond any car; give speed in laps/s")
 
 
 def _throttle(sheet: Sheet, needed: NDArray[np.bool_]) -> Floats:

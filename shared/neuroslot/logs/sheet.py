@@ -77,7 +77,7 @@ class Sheet:
         """Refuses a cell that is `needed` and holds no finite number; others such are NaN. `25%` reads as 0.25."""
         cells = self._table[column]
         values = np.array(_parsed(cells) if cells.dtype == pl.String else cells.cast(pl.Float64, strict=False))
-        values[~np.isfinite(values)] = np.nan
+        values[abs(values) > np.finfo(np.float32).max] = np.nan
         self.refuse(np.isnan(values) & needed, column, "is not a number; correct it, or delete the row")
         return values
 

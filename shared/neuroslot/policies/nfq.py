@@ -116,4 +116,4 @@ class NfqPolicy:
         for weights, biases in hidden:
             values = 0.5 + 0.5 * np.tanh(0.5 * (weights @ values + biases))
         # The output's bias and sigmoid change no order, and a saturated sigmoid would only make ties.
-        return self._actions[(output_weights @ values).argmin()]
+        return self._actions[int((output_weights @ values).argmin())]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 
 class Estimate(NamedTuple):
@@ -38,10 +38,15 @@ def mean(values: ArrayLike) -> Estimate:
 
 
 def percentage(succeeded: ArrayLike) -> Estimate:
-    """Wilson's interval for runs × trials, on as many independent trials as would scatter as much as the runs do."""
+    """For runs × trials: Clopper and Pearson's interval, on as many independent trials as would scatter as the runs do.
+
+    That number is cut further when there are few runs to judge the scatter by.
+    """
     table = np.asarray(succeeded, np.float64)
     share, variance = float(table.mean()), float(table.mean(axis=1).var(ddof=1)) / len(table)
     trials = min(table.size, share * (1 - share) / variance) if variance else table.size
-    pull = _quantile(len(table)) ** 2 / trials
-    centre, margin = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
-    return Estimate(100 * share, max(0.0, 100 * (centre - margin) / (1 + pull)), 100 * (centre + margin) / (1 + pull))
+    trials *= (_quantile(table.size) / _quantile(len(table))) ** 2
+    successes, failures = share * trials, (1 - share) * trials
+    low = float(betaincinv(successes, failures + 1, 0.025)) if successes else 0.0
+    high = float(betaincinv(successes + 1, failures, 0.975)) if failures else 1.0
+    return Estimate(100 * share, 100 * low, 100 * high)
