@@ -21,6 +21,8 @@ AMPLE_THROTTLE = 0.4
 """Any car moves at this, so one that does not is stuck, or the picture is."""
 HIDDEN_THROTTLE = 0.6
 LONGEST_STEP_S = 2.5 * TICK_S
+AFTERMATH_S = 0.5
+"""A crash that shows this soon after an interruption is still the driver's."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Driver:
         self.ticks = 0
         self._track_id = ""
         self._crashed = self._stuck = False
-        self._clear_at_s = -math.inf
+        self._clear_at_s = self._driven_at_s = -math.inf
         self._end_episode()
 
     def _end_episode(self, keep_creeping: bool = False) -> None:
@@ -130,10 +132,10 @@ class Driver:
 
     def _on_crash(self, state: CarState) -> None:
         last = self._last
-        if last is None or self._crashed:
+        if self._crashed or (last is None and not 0 < state.time_s - self._driven_at_s < AFTERMATH_S):
             return
         self._crashed = True
-        if last.status is not Status.CALIBRATING and state.time_s - last.time_s <= LONGEST_STEP_S:
+        if last and last.status is not Status.CALIBRATING and state.time_s - last.time_s <= LONGEST_STEP_S:
             self._record_step(last, state, crashed=True)
             self._release_steps()
         self._report(EventKind.CRASH, state.position, "it never came back into view" * (state.status is Status.LOST))
@@ -158,7 +160,7 @@ class Driver:
             self._episode = self.take_serial()
         elif mapped:
             self._record_step(last, state, crashed=False)
-        self._last = state
+        self._last, self._driven_at_s = state, state.time_s
 
         wanted = self._pit.seat() if mapped else Seat()
         standing = abs(state.speed) < STANDING_LAPS_PER_S

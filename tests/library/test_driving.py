@@ -142,3 +142,14 @@ def test_the_creep_holds_power_through_a_tunnel_but_not_for_ever():
     held = scene.show(1, Status.CALIBRATING, track_id="", lengths_per_s=PACE_LENGTHS_PER_S)[-1]
     assert set(scene.show(BLIND_S - 0.2, Status.CALIBRATING, track_id="")) == {held} != {0}
     assert scene.show(0.4, Status.CALIBRATING, track_id="")[-1] == 0
+
+
+@pytest.mark.parametrize(("pause_s", "crashes"), [(0.2, 1), (2.0, 0)])
+def test_a_crash_during_a_hiccup_counts_but_a_car_lifted_off_later_does_not(pause_s, crashes):
+    scene = Scene()
+    scene.show(1)
+    scene.driver.halt("a new picture")
+    scene.time_s += pause_s
+    scene.show(1, Status.OFF_TRACK)
+    assert len(scene.pit.events(EventKind.CRASH)) == crashes
+    assert not scene.pit.transitions["crashed"].any()

@@ -19,7 +19,7 @@ from neuroslot.files import write_atomically
 from neuroslot.promotion import Trial
 
 FORMAT_VERSION = 1
-LARGEST_BYTES = 16 * 2**20
+LARGEST_BYTES = 32 * 2**20
 
 
 class PolicyError(NeuroslotError):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neuroslot.history import History
+from neuroslot.policies import carracing
 from neuroslot.policies.file import PolicyError, PolicyFile
 
 KINDS = {
@@ -46,6 +47,14 @@ def build_policy(file: PolicyFile) -> Policy:
             raise PolicyError(f"the policy gives the throttle {throttle} at position {share:.2f}; train it again")
         history.apply(throttle)
     return policy
+
+
+def check_policy(file: PolicyFile) -> None:
+    """Raises PolicyError unless the policy can drive what its track id names: a slot car, or CarRacing."""
+    if carracing.is_for_carracing(file):
+        carracing.read_design(file)
+    else:
+        build_policy(file)
 
 
 class Actor:
