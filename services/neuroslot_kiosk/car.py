@@ -66,6 +66,8 @@ class Car:
 
     async def steer(self, throttle: float | None) -> None:
         """None follows the hand throttle. If the call fails, the last throttle expires, and that cuts power."""
-        request = controller_pb2.SteerRequest(throttle=throttle, hand_throttle=True if throttle is None else None)
+        request = controller_pb2.SteerRequest(hand_throttle=True)
+        if throttle is not None:
+            request.throttle = throttle
         with suppress(grpc.RpcError):
             await self._controller.Steer(request, metadata=self._credentials, timeout=STEER_TIMEOUT_S)

@@ -70,7 +70,7 @@ function howToDrive() {
 
 function showButtons(scene) {
   const free = unlocked && !view.obstacle;
-  const locked = "This screen only watches. To unlock it, use the Kiosk link in the operator's console.";
+  const locked = "This screen only watches. To unlock it, press Open kiosk in the operator's console.";
   byId("challenge").hidden = !free;
   say(byId("show"), free && view.can_show && { race: "Watch it learn", lesson: "End the show" }[scene]);
   say(byId("leave"), yours ? "Give up" : unlocked && scene === "result" && "Done");

@@ -1,9 +1,14 @@
 // The run at a glance: its state, what the operator should do next, the figures and the services.
 
-import { byId, counted, fill, html, markPressed, say, seconds, sentence } from "./shared/dom.js";
+import { byId, counted, fill, html, markPressed, seconds, sentence } from "./shared/dom.js";
 import { crashed } from "./shared/track.js";
 
 const SERVICES = ["vision", "controller", "learner", "redis", "registry"];
+const MODES = {
+  train: ["Training", "Candidates get trial laps, and a faster one becomes the champion."],
+  race: ["Racing", "Only the champion drives."],
+  kiosk: ["Exhibiting", "Visitors can challenge the champion. Use Open kiosk on their screen."],
+};
 
 function state(status) {
   const version = status.driving_version;
@@ -18,7 +23,7 @@ function state(status) {
   return version === status.champion_version ? [`Champion ${version} drives`, "good"] : [`Version ${version} on trial`, "trial"];
 }
 
-/** A headline, a detail and a tone; nothing while the car needs nobody. */
+/** A headline, a detail and a tone. There is always one, so that the buttons below never move under the pointer. */
 function guidance(status, unlocked) {
   const { car, services } = status;
   const press = unlocked ? "press Start" : "unlock the controls and press Start";
@@ -27,13 +32,14 @@ function guidance(status, unlocked) {
   }
   if (!car) return ["No picture yet", `Waiting for ${services.vision.waiting_for || "the camera"}.`, "human"];
   if (!status.running && !status.track_id) {
-    return [`Place the car on its lane and ${press}`, "It creeps round to map the track, then teaches itself to race.", "machine"];
+    return [`Place the car on its lane, then ${press}`, "It creeps round to map the track, then teaches itself to race.", "machine"];
   }
   if (!status.running) return ["Stopped", `Check that the track is clear, then ${press}.`, "machine"];
   if (crashed(car)) return ["Put the car back on its lane", "Power is off. It drives on by itself when your hand is clear.", "bad"];
   if (services.controller.waiting_for) return ["Power is off", `Waiting for ${services.controller.waiting_for}.`, "human"];
   if (!status.track_id) return ["Mapping the track", "The car creeps for a few laps while the camera learns its lane.", "machine"];
-  if (status.champion_version !== null || status.pinned_version !== null) return null;
+  if (status.pinned_version !== null && status.mode !== "kiosk") return ["Pinned", "No other policy drives until you unpin this one.", "muted"];
+  if (status.champion_version !== null || status.pinned_version !== null) return [...MODES[status.mode], "muted"];
   if (status.mode === "race") return ["There is no champion to race", "Choose Train, and the car will learn this track.", "human"];
   return ["Learning the track", "The car creeps until the first policy is ready for its trial.", "machine"];
 }
@@ -51,9 +57,9 @@ export function showStatus(status, unlocked) {
   fill(byId("state"), text);
   byId("state").className = `pill ${tone}`;
 
-  const guide = guidance(status, unlocked);
-  say(byId("guide"), guide && [html("strong", {}, guide[0]), html("span", {}, guide[1])]);
-  byId("guide").className = guide?.[2] ?? "";
+  const [headline, detail, urgency] = guidance(status, unlocked);
+  fill(byId("guide"), html("strong", {}, headline), html("span", {}, detail));
+  byId("guide").className = urgency;
 
   byId("run").disabled = !unlocked;
   // A car that was stuck needs a fresh start although the run never stopped.

@@ -65,7 +65,7 @@ export function showHistory(history) {
     const title = html("b", { class: TONES[kind] }, version === null ? words(kind) : `${words(kind)} ${version}`);
     return html("li", {}, when(at), html("p", {}, title, html("span", { class: "muted" }, reason)));
   };
-  fill(byId("history"), history.map(item));
+  fill(byId("history"), history.length ? history.map(item) : html("li", { class: "muted empty" }, "Nothing has happened yet."));
 }
 
 export function showVisitors(entries) {

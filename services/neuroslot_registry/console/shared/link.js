@@ -44,7 +44,8 @@ export class Link {
 
 /** Resolves to the response. Rejects with an error whose message is for people, and whose `status` is HTTP's. */
 export async function request(method, path, { token, body } = {}) {
-  const headers = { ...(token && { Authorization: `Bearer ${token}` }), ...(body && { "Content-Type": "application/json" }) };
+  const headers = body ? { "Content-Type": "application/json" } : {};
+  if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
   const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(REQUEST_MS) };
   const response = await fetch(`/api/v1${path}`, options).catch(() => {
     throw new Error("the registry does not answer");
