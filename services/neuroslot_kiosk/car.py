@@ -33,6 +33,11 @@ class Drive:
     def at_rest(self) -> bool:
         return self.state is None or abs(self.state.speed) < STANDING_LAPS_PER_S
 
+    @property
+    def second_car(self) -> bool:
+        rival = self.state and self.state.rival
+        return rival is not None and rival.status in (Status.ON_TRACK, Status.HIDDEN)
+
     def may_change_hands(self, waited_s: float) -> bool:
         """A change of hands cuts power, so it waits for the start line, which is on open track and not in a tunnel."""
         if self.state is None or self.at_rest or waited_s >= LINE_WAIT_S:

@@ -63,7 +63,7 @@ class Programme:
 
     @property
     def practising(self) -> bool:
-        return self.open and self.practice is not None and self.turn is None
+        return self.open and self.practice is not None and self.turn is None and not self.scene.pinned
 
     @property
     def obstacle(self) -> str:
@@ -80,7 +80,7 @@ class Programme:
 
     @property
     def can_show(self) -> bool:
-        return not self.obstacle and self.practice is None and self.settings.kiosk_show_s > 0
+        return not (self.obstacle or self.practice or self.scene.pinned) and self.settings.kiosk_show_s > 0
 
     @property
     def to_beat(self) -> Lap | None:
@@ -93,8 +93,8 @@ class Programme:
     def begin_turn(self, name: str, lane: int) -> Turn:
         if self.obstacle or (to_beat := self.to_beat) is None:
             raise NeuroslotError(self.obstacle)
-        if lane == 2 and not (self.drive.state and self.drive.state.rival):
-            raise NeuroslotError("There is no second car: drive one round the other lane first.")
+        if lane == 2 and not self.drive.second_car:
+            raise NeuroslotError("There is no second car on the other lane.")
         self.turn = Turn(name, lane, self.scene.track_id, to_beat, self.settings, self._now_s)
         return self.turn
 
@@ -112,17 +112,19 @@ class Programme:
         self._now_s, self.scene, self.drive = now_s, scene, drive
         if rebuilt:
             self.practice = self.last_lap = self._champion_lap = None
-        if rebuilt or not self.open:
+        closed = rebuilt or not self.open
+        if closed or scene.pinned:
             self.end_show()
-            if self.turn:
-                self.turn.end(Ending.CLOSED, now_s)
+            self.show = None
+        if closed and self.turn:
+            self.turn.end(Ending.CLOSED, now_s)
         for lap in outcomes:
             if isinstance(lap, Lap) and lap.driver != HUMAN:
                 self.last_lap = lap
                 if self.show is None and lap.driver == scene.champion:
                     self._champion_lap = lap
         over = self.turn and self._advance_turn(self.turn, outcomes)
-        if self.open and not self.turn:
+        if self.open and not self.turn and not scene.pinned:
             self._advance_lessons(elapsed_s, outcomes)
         if self.show is self._cued_show or self.visitor or drive.may_change_hands(now_s - self._cued_at_s):
             self.show, self._cued_at_s = self._cued_show, now_s

@@ -91,7 +91,7 @@ class View(BaseModel):
             obstacle=programme.obstacle,
             can_show=programme.can_show,
             hand_throttle=drive.hand_throttle is not None,
-            second_car=bool(drive.state and drive.state.rival),
+            second_car=drive.second_car,
             champion_s=to_beat and to_beat.time_s,
             champion_splits_s=[round(split_s, 4) for split_s in to_beat.splits_s] if to_beat else [],
             last_lap_s=programme.last_lap and programme.last_lap.time_s,

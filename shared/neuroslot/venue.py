@@ -19,6 +19,8 @@ class Scene:
     """Who drives for the machine: the pinned version, else the champion. Never a show's."""
     champion_lap: Lap | None = None
     """That version's fastest lap on this track, with its splits."""
+    pinned: bool = False
+    """Then no other policy may drive, so there is neither practice nor a show."""
 
 
 class Venue(Protocol):

@@ -189,6 +189,18 @@ def test_a_show_keeps_its_own_laps_and_leaves_the_time_to_beat_alone():
     assert hall.programme.to_beat == OPEN.champion_lap
 
 
+def test_a_pin_ends_a_show_and_allows_no_other():
+    hall = Hall(kiosk_idle_s=1)
+    hall.until(lambda: hall.programme.show)
+    hall.scene = replace(OPEN, pinned=True)
+    hall.run(0.1)
+    assert hall.programme.show is None
+    hall.run(30)
+    with pytest.raises(NeuroslotError, match="no show"):
+        hall.programme.begin_show()
+    assert hall.programme.show is None
+
+
 def test_a_visitor_ends_a_show():
     hall = Hall(kiosk_idle_s=1)
     hall.until(lambda: hall.programme.show)

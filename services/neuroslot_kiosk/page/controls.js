@@ -2,7 +2,7 @@
 
 const RAMP_KEYS = ["Space", "ArrowUp"];
 const RAMP_FROM = 0.2;
-const RAMP_PER_S = 0.35;
+const RAMP_PER_S = 0.25;
 const DEAD_ZONE = 0.06;
 const STICK_DEAD_ZONE = 0.2;
 const [BUTTON_A, BUTTON_B, TRIGGER, STICK_Y] = [0, 1, 7, 1]; // in the standard mapping
@@ -50,6 +50,11 @@ export class Controls {
   release() {
     this.#heldSinceMs.clear();
     this.#touches.clear();
+  }
+
+  /** For the green light: a key that was held through the red ones must not begin at full throttle. */
+  restartRamp() {
+    for (const code of this.#heldSinceMs.keys()) this.#heldSinceMs.set(code, performance.now());
   }
 
   /** The control that asks for the most, and its throttle. */

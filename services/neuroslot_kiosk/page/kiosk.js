@@ -11,6 +11,7 @@ import { Stopwatch } from "./stopwatch.js";
 
 const PERIOD_MS = 10_000;
 const GREEN_MS = 900;
+const WAIT_SHOWN_MS = 2500;
 const WARNING_S = 10;
 
 let view = null;
@@ -19,6 +20,7 @@ let yours = false;
 let unlocked = false;
 let period = "today";
 let greenUntilMs = 0;
+let drivenAtMs = 0;
 
 const stopwatch = new Stopwatch();
 const controls = new Controls(byId("pad"));
@@ -32,7 +34,8 @@ const link = new Link("/kiosk/screen", {
   onMessage(message) {
     if ("asked_s" in message) return link.send({ kind: "throttle", asked_s: message.asked_s, ...controls.read() });
     if ("refused" in message) return entry.note(message.refused, "bad");
-    if (view?.turn?.phase === "lights" && message.view?.turn?.phase === "driving") greenUntilMs = performance.now() + GREEN_MS;
+    if (message.view?.turn?.phase === "driving" && view?.turn?.phase === "lights") greenUntilMs = performance.now() + GREEN_MS;
+    if (view?.turn?.phase !== "driving" || view.turn.crashed) controls.restartRamp();
     ({ view = view, yours = yours, unlocked = unlocked } = message);
     byId("offline").hidden = true;
     if (view) show();
@@ -81,8 +84,11 @@ function showButtons(scene) {
 function banner() {
   const { turn } = view;
   if (crashed(frame?.car) && !view.result) return ["Put the car back", "Set it in its slot, then take your hand away.", "bad"];
+  if (turn?.crashed) return ["Put the car back", "Set it in its slot, then drive on.", "bad"];
+  if (frame?.car && frame.waiting_for && performance.now() - drivenAtMs > WAIT_SHOWN_MS && !view.result) {
+    return ["Paused", `Waiting for ${frame.waiting_for}.`, "human"];
+  }
   if (!turn) return null;
-  if (turn.crashed) return ["Put the car back", "Set it in its slot, then drive on.", "bad"];
   if (turn.phase === "grid") return ["Get ready", "The car is coming to the grid.", "human"];
   if (turn.phase !== "driving") return null;
   if (turn.must_release) return ["Let go first", "Then drive on. The clock starts at the line.", "human"];
@@ -123,12 +129,20 @@ function showClock() {
 
 function onFrame(newest) {
   frame = newest;
+  if (!frame?.waiting_for || crashed(frame.car)) drivenAtMs = performance.now();
   if (view) showLive();
 }
 
 function challenge() {
   if (byId("challenge").hidden || entry.isOpen) return;
   entry.open(view);
+}
+
+/** Browsers allow this only in answer to a touch or a key. */
+function takeOverScreen() {
+  if (!unlocked || document.fullscreenElement || entry.isOpen) return;
+  document.documentElement.requestFullscreen?.().catch(console.warn);
+  navigator.wakeLock?.request().catch(console.warn);
 }
 
 const leave = () => link.send({ kind: yours ? "quit" : "dismiss" });
@@ -151,12 +165,8 @@ addEventListener("keydown", (event) => {
   if (event.code === "Escape") leave();
   if (event.key === "Enter" && document.activeElement !== byId("show")) {
     event.preventDefault();
+    takeOverScreen();
     challenge();
   }
 });
-// Browsers allow these only after a touch or a click.
-addEventListener("pointerup", () => {
-  if (!unlocked || document.fullscreenElement || entry.isOpen) return;
-  document.documentElement.requestFullscreen?.().catch(console.warn);
-  navigator.wakeLock?.request().catch(console.warn);
-});
+addEventListener("pointerup", takeOverScreen);
