@@ -57,7 +57,7 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(index, bit):
         (PolicyFile(INFO, {"a": np.array([np.nan])}).to_bytes(), "NaN"),
         (PolicyFile(INFO.model_copy(update={"kind": "carracing"})).to_bytes(), "cannot drive a slot car"),
         (constant_policy(1.5, "abc").to_bytes(), "from 0.0 to 1.0"),
-        (bytes(LARGEST_BYTES + 1), "16 MiB at most"),
+        (bytes(LARGEST_BYTES + 1), "32 MiB at most"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
