@@ -16,8 +16,8 @@ from neuroslot_simulator.rig import Rig
 
 STAGE_M = 0.08
 THROTTLES = (0.0, 0.2, 0.35, 0.5, 0.7, 1.0)
-SPEED_CELL_M_S, SLIP_CELL_RAD, SWING_CELL_RAD_S = 0.03, 0.06, 0.8
-SPEED_CELLS, SLIP_CELLS, SWING_CELLS = 300, 41, 21
+SPEED_CELL_M_S, SLIP_CELL_RAD, SWING_CELL_RAD_S = 0.01, 0.06, 0.8
+SPEED_CELLS, SLIP_CELLS, SWING_CELLS = 800, 41, 21
 RUN_UP_M = 4.0
 """Driven before and after the timed lap, so that it neither starts from rest nor ends in a dash that cannot be kept."""
 

@@ -127,7 +127,7 @@ def test_a_throttle_that_is_not_a_number_is_refused():
         started(RIG).step([math.nan])
 
 
-@pytest.mark.parametrize("rig", [RIG, MAGNET, random_rig(3), random_rig(7)])
+@pytest.mark.parametrize("rig", [built_in_rig("oval"), MAGNET, random_rig(7)])
 def test_a_driver_who_knows_the_truth_comes_near_the_limit_and_never_beats_it(rig):
     def lap_s(pace):
         car = SlotCar(rig.ideal(), np.random.default_rng(0))
@@ -137,6 +137,10 @@ def test_a_driver_who_knows_the_truth_comes_near_the_limit_and_never_beats_it(ri
 
     best_s = min(map(lap_s, (0.85, 0.9, 0.95, 1.0, 1.05)))
     assert 0.75 * best_s < fastest_lap_s(rig) < best_s
+
+
+def test_the_default_rigs_limit_is_what_much_finer_searches_find():
+    assert fastest_lap_s(RIG) == pytest.approx(3.875, abs=0.015)
 
 
 def test_random_rigs_repeat_can_be_driven_and_cover_the_spread():

@@ -72,6 +72,7 @@ def test_the_login_in_the_url_is_used(scheme):
         ("http://127.0.0.1:{port}/nothing?pwd=hunter2", "HTTP 404"),
         ("http://127.0.0.1:{port}/?pwd=x@hunter2", "a web page"),
         ("http://admin:hunter2/x@127.0.0.1:{port}/video", "percent-encode"),
+        ("http://127.0.0.1:{wrapped}/video", "port is out of range"),
         ("admin:hunter2@127.0.0.1/video", "no such device or file"),
         ("{folder}/missing.mp4", "missing.mp4: there is no such device or file"),
         ("{folder}/notes.mp4", "not a video"),
@@ -80,7 +81,7 @@ def test_the_login_in_the_url_is_used(scheme):
 def test_a_camera_that_cannot_be_opened_gives_the_cause_and_never_its_password(address, message, tmp_path, capfd):
     (tmp_path / "notes.mp4").write_text("not a film")
     with MjpegCamera() as source, pytest.raises(NeuroslotError, match=message) as caught:
-        opened(address.format(port=source.port, closed=free_port(), folder=tmp_path))
+        opened(address.format(port=source.port, wrapped=source.port + 65536, closed=free_port(), folder=tmp_path))
     assert "hunter2" not in str(caught.value)
     assert capfd.readouterr() == ("", "")
 

@@ -49,6 +49,8 @@ class MjpegSource:
     def _request(self, url: str) -> httpx.Response:
         try:
             request = self._client.build_request("GET", url)
+            if not 0 <= (request.url.port or 0) <= 65535:  # the resolver would wrap it round to another port
+                raise SourceError("its port is out of range; check its URL")
             response = self._client.send(request, stream=True)
             if response.status_code == 401 and "digest" in response.headers.get("WWW-Authenticate", "").lower():
                 response.close()
