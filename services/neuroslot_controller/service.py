@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from filelock import FileLock, Timeout
 
+from neuroslot.assignment import Enrolment
 from neuroslot.data_folder import occupy
 from neuroslot.errors import NeuroslotError
 from neuroslot.policies.kinds import warm_up_kinds
@@ -53,7 +54,8 @@ def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
     memory = _wake_memory(settings)
     wake, parked = threading.Event(), threading.Event()
     feed = StateFeed(settings.vision_address, wake)
-    watcher = OrderWatcher(RegistryClient(settings), memory, wake)
+    ports = Enrolment(controller_port=settings.port, vision_port=int(settings.vision_address.rpartition(":")[2]))
+    watcher = OrderWatcher(RegistryClient(settings, ports), memory, wake)
     journal = Journal(Store.connect(settings), memory.now.session, feed.lane)
     power = Power(box)
     control = Control(feed, watcher, power, journal, memory, settings.max_throttle)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import queue
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,7 +32,8 @@ class Database:
         """Why the last write failed; empty after one that worked."""
         self.lock = threading.RLock()
         """Held through every transaction."""
-        self._readers: queue.LifoQueue[sqlite3.Connection] = queue.LifoQueue()
+        self._readers: list[sqlite3.Connection] = []
+        self._reading = threading.Semaphore(READERS)
         folder.mkdir(parents=True, exist_ok=True)
         with self.explained():
             self._writer = self._connect()
@@ -42,33 +42,38 @@ class Database:
                 raise StorageError(
                     f"{self.path} has format {version} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
                 )
-            self._writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            self._writer.executescript("PRAGMA journal_mode = WAL")
             self.is_new = version == 0
             if self.is_new:
                 schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
                 self._writer.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
-            for _ in range(READERS):
-                self._readers.put(self._connect())
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All of it is on the disk when this ends, or none of it. Raises StorageError, for file writes inside too."""
+    def transaction(self, durable: bool = True) -> Iterator[sqlite3.Connection]:
+        """All of it is stored when this ends, or none of it. Raises StorageError, for file writes inside too.
+
+        Unless it is `durable`, it does not wait for the disk, and a power cut may undo it as a whole.
+        """
         with self.lock, self.explained(), self._writer:
+            self._writer.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
         self.trouble = ""
 
     def rows(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[Any]:
         """Sees what has been committed."""
-        reader = self._readers.get()
-        try:
-            with self.explained():
+        with self._reading, self.explained():
+            try:
+                reader = self._readers.pop()
+            except IndexError:
+                reader = self._connect()
+            try:
                 return reader.execute(query, parameters).fetchall()
-        finally:
-            self._readers.put(reader)
+            finally:
+                self._readers.append(reader)
 
     def value(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> Any:
         """The first column of the first row, or None."""
@@ -83,7 +88,7 @@ class Database:
 
     def close(self) -> None:
         with self.lock:
-            for connection in (*self._readers.queue, self._writer):
+            for connection in (*self._readers, self._writer):
                 connection.close()
 
     @contextmanager

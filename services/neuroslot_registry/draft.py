@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
+from neuroslot.assignment import Game
 from neuroslot.records import CREEP, HUMAN, Event, EventKind, Lap, Outcome
 from neuroslot.roster import Change, ChangeKind, Mode, Roster
 from neuroslot.store import Chunk, Cursor, Scope
@@ -26,11 +27,15 @@ _STATES = {
 class Ledger(BaseModel):
     """What the registry remembers besides its tables and rosters. The totals leave shows out."""
 
+    game: Game = "slotcar"
+    controller_address: str = ""
+    vision_address: str = ""
     mode: Mode = Mode.TRAIN
     run: int = 0
     track_id: str = ""
     shows: int = 0
     """How many shows have ever begun, so that each has a number of its own in the journal."""
+    changes: dict[ChangeKind, int] = {}
     cursor: Cursor = Cursor()
     """How far the journal has been taken in."""
     laps: int = 0
@@ -56,13 +61,13 @@ class Draft:
         self.taken: list[tuple[Scope, Outcome, str]] = []
         """The outcomes that were stored, each with the role that its driver had."""
         self._database = database
-        self._rosters: dict[Scope, Roster] = {}
+        self.rosters: dict[Scope, Roster] = {}
 
     def roster(self, scope: Scope) -> Roster:
         """Changes to it are saved with the rest."""
-        if scope not in self._rosters:
-            self._rosters[scope] = load_roster(self._database, scope)
-        return self._rosters[scope]
+        if scope not in self.rosters:
+            self.rosters[scope] = load_roster(self._database, scope)
+        return self.rosters[scope]
 
     def note(self, kind: RunChange, reason: str) -> None:
         self._write_history(Scope(self.ledger.track_id), kind, None, reason)
@@ -71,6 +76,8 @@ class Draft:
         """Write a roster's changes to the history and to the policies that they concern."""
         for change in changes:
             self._write_history(scope, change.kind, change.version, change.reason)
+            if not scope.show:
+                self.ledger.changes = self.ledger.changes | {change.kind: self.ledger.changes.get(change.kind, 0) + 1}
             if change.kind is ChangeKind.PROMOTED:
                 self.db.execute(
                     "UPDATE policies INDEXED BY champions SET state = 'retired', reason = ?"
@@ -109,14 +116,14 @@ class Draft:
 
     def drop_show(self) -> None:
         self.show = 0
-        self._rosters = {scope: roster for scope, roster in self._rosters.items() if not scope.show}
+        self.rosters = {scope: roster for scope, roster in self.rosters.items() if not scope.show}
         for table in ("policies", "laps", "events", "history"):
             self.db.execute(f"DELETE FROM {table} WHERE show > 0")
         self.db.execute("DELETE FROM documents WHERE name GLOB 'roster/[1-9]*'")
 
     def save(self) -> None:
         save(self.db, "ledger", self.ledger)
-        for scope, roster in self._rosters.items():
+        for scope, roster in self.rosters.items():
             save(self.db, _roster_name(scope), roster)
 
     def _add_lap(self, scope: Scope, lap: Lap) -> None:

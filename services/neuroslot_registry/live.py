@@ -4,39 +4,42 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import grpc
 
 from neuroslot import rpc, wire
 from neuroslot.records import CarState
 from neuroslot.v1 import vision_pb2, vision_pb2_grpc
-from neuroslot_registry.peers import ControllerPeer
+from neuroslot_registry.peers import ControllerPeer, VisionPeer
 from neuroslot_registry.shapes import Sighting
 
 HEARTBEAT_S = 0.5
 
 
 class Bell:
-    """Wakes every coroutine that waits on it."""
+    """Wakes every coroutine that waits on it. Any thread may ring it."""
 
     def __init__(self) -> None:
-        self._rung = asyncio.Event()
+        self._waiting: set[asyncio.Future[None]] = set()
 
     def ring(self) -> None:
-        """Call it on the event loop."""
-        rung, self._rung = self._rung, asyncio.Event()
-        rung.set()
+        for waiter in self._waiting.copy():
+            waiter.get_loop().call_soon_threadsafe(waiter.cancel)
 
-    async def wait(self, timeout_s: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                await self._rung.wait()
+    async def wait_while(self, unchanged: Callable[[], bool], timeout_s: float) -> None:
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiting.add(waiter)
+        try:
+            if unchanged():  # Asked only now, so that no ring falls between the question and the wait.
+                await asyncio.wait([waiter], timeout=timeout_s)
+        finally:
+            self._waiting.discard(waiter)
 
 
 class Broadcast:
-    def __init__(self, vision_address: str, controller: ControllerPeer) -> None:
-        self._address, self._controller = vision_address, controller
+    def __init__(self, vision: VisionPeer, controller: ControllerPeer) -> None:
+        self._vision, self._controller = vision, controller
         self.viewers = 0
         self._bell = Bell()
         self._newest: tuple[str, bytes] | None = None
@@ -57,23 +60,30 @@ class Broadcast:
 
     async def _messages(self) -> AsyncIterator[tuple[str, bytes]]:
         sent = self._newest
+
+        def nothing_new() -> bool:
+            return self._newest is sent
+
         while True:
-            if self._newest is sent:
-                await self._bell.wait(HEARTBEAT_S)
-            fresh = self._newest is not sent
+            await self._bell.wait_while(nothing_new, HEARTBEAT_S)
+            fresh = not nothing_new()
             sent = self._newest
             yield sent if fresh and sent else (self._sighting(None), b"")
 
     async def _relay(self) -> None:
-        async with grpc.aio.insecure_channel(self._address, rpc.CHANNEL_OPTIONS) as channel:
-            vision = vision_pb2_grpc.VisionServiceStub(channel)
-            while True:
+        while True:
+            if address := self._vision.address:
                 with contextlib.suppress(grpc.RpcError):  # the viewers see that there is no picture
-                    async for preview in vision.WatchPreview(vision_pb2.WatchPreviewRequest()):
-                        car = wire.decode_state(preview.state)
-                        self._newest = self._sighting(car, preview.width_px, preview.height_px), preview.jpeg
-                        self._bell.ring()
-                await asyncio.sleep(0.25)
+                    await self._relay_from(address)
+            await asyncio.sleep(0.25)
+
+    async def _relay_from(self, address: str) -> None:
+        async with grpc.aio.insecure_channel(address, rpc.CHANNEL_OPTIONS) as channel:
+            vision = vision_pb2_grpc.VisionServiceStub(channel)
+            async for preview in vision.WatchPreview(vision_pb2.WatchPreviewRequest()):
+                car = wire.decode_state(preview.state)
+                self._newest = self._sighting(car, preview.width_px, preview.height_px), preview.jpeg
+                self._bell.ring()
 
     def _sighting(self, car: CarState | None, width_px: int = 0, height_px: int = 0) -> str:
         drive = self._controller.drive

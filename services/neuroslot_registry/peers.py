@@ -6,6 +6,7 @@ import contextlib
 import logging
 import threading
 import time
+from collections.abc import Iterator
 
 import grpc
 
@@ -14,7 +15,6 @@ from neuroslot.errors import NeuroslotError
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, state_pb2, vision_pb2, vision_pb2_grpc
 from neuroslot_registry.database import StorageError
 from neuroslot_registry.registry import Registry
-from neuroslot_registry.settings import RegistrySettings
 from neuroslot_registry.shapes import Health, Lane
 from neuroslot_registry.shelf import NotFound
 
@@ -29,23 +29,30 @@ class PeerAway(NeuroslotError):
 
 
 class ControllerPeer:
-    def __init__(self, settings: RegistrySettings, registry: Registry) -> None:
-        self._registry, self._address = registry, settings.controller_address
-        self._stub = controller_pb2_grpc.ControllerServiceStub(rpc.open_channel(self._address))
+    """Like VisionPeer's, its address is empty until someone has said where it is."""
+
+    def __init__(self, registry: Registry, poll_every_s: float) -> None:
+        self._registry, self._poll_every_s = registry, poll_every_s
+        self.move_to("")
+
+    def move_to(self, address: str) -> None:
+        self._stub = controller_pb2_grpc.ControllerServiceStub(rpc.open_channel(address)) if address else None
+        self.address, self.health = address, _away("the controller", address)
         self.drive = controller_pb2.GetDriveResponse()
         """Blank while the controller is away."""
-        self.health = _away("the controller", self._address)
 
     def watch(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
             self.poll()
-            stopping.wait(0.1)
+            stopping.wait(self._poll_every_s)
 
     def poll(self) -> None:
+        if self._stub is None:
+            return
         try:
             drive = self._stub.GetDrive(controller_pb2.GetDriveRequest(), timeout=TIMEOUT_S)
         except grpc.RpcError:
-            self.drive, self.health = controller_pb2.GetDriveResponse(), _away("the controller", self._address)
+            self.drive, self.health = controller_pb2.GetDriveResponse(), _away("the controller", self.address)
             return
         self.drive = drive
         self.health = Health(healthy=True, waiting_for=drive.waiting_for, warnings=list(drive.warnings))
@@ -59,34 +66,36 @@ class ControllerPeer:
 
     def stop(self, reason: str) -> None:
         """Both ways at once, so that neither a slow disk nor a silent controller holds up the other."""
-        told = self._stub.Stop.future(controller_pb2.StopRequest(), timeout=TIMEOUT_S)
+        told = self._stub.Stop.future(controller_pb2.StopRequest(), timeout=TIMEOUT_S) if self._stub else None
         self._registry.stop(reason)
-        if told.exception():
+        if told is not None and told.exception():
             log.warning("the controller did not answer the stop; it will find the run stopped when it asks")
 
 
 class VisionPeer:
-    def __init__(self, settings: RegistrySettings) -> None:
-        self._address, self._token = settings.vision_address, settings.api_token()
-        self._stub = vision_pb2_grpc.VisionServiceStub(rpc.open_channel(self._address))
+    def __init__(self, token: str, poll_every_s: float) -> None:
+        self._token, self._poll_every_s = token, poll_every_s
+        self.move_to("")
+
+    def move_to(self, address: str) -> None:
+        self._stub = vision_pb2_grpc.VisionServiceStub(rpc.open_channel(address)) if address else None
+        self.address, self.health = address, _away("vision", address)
         self.camera = vision_pb2.GetCameraResponse()
-        self.health = _away("vision", self._address)
 
     def watch(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
             try:
-                self.camera = camera = self._stub.GetCamera(vision_pb2.GetCameraRequest(), timeout=TIMEOUT_S)
+                with self._calling() as vision:
+                    self.camera = camera = vision.GetCamera(vision_pb2.GetCameraRequest(), timeout=TIMEOUT_S)
                 self.health = Health(healthy=True, waiting_for=camera.waiting_for, warnings=list(camera.warnings))
-            except grpc.RpcError:
-                self.camera, self.health = vision_pb2.GetCameraResponse(), _away("vision", self._address)
-            stopping.wait(0.5)
+            except NeuroslotError:
+                self.camera, self.health = vision_pb2.GetCameraResponse(), _away("vision", self.address)
+            stopping.wait(self._poll_every_s)
 
     def lane(self) -> Lane:
-        try:
-            found = self._stub.GetLane(vision_pb2.GetLaneRequest(), timeout=TIMEOUT_S)
-            camera = self._stub.GetCamera(vision_pb2.GetCameraRequest(), timeout=TIMEOUT_S)
-        except grpc.RpcError as error:
-            raise self._explain(error) from error
+        with self._calling() as vision:
+            found = vision.GetLane(vision_pb2.GetLaneRequest(), timeout=TIMEOUT_S)
+            camera = vision.GetCamera(vision_pb2.GetCameraRequest(), timeout=TIMEOUT_S)
         return Lane(
             track_id=found.lane.track_id,
             points=_points(found.in_picture),
@@ -98,17 +107,22 @@ class VisionPeer:
 
     def move_start_line(self, position: float) -> None:
         request = vision_pb2.MoveStartLineRequest(position=position)
-        try:
-            self._stub.MoveStartLine(request, timeout=3 * TIMEOUT_S, metadata=rpc.bearer(self._token))
-        except grpc.RpcError as error:
-            raise self._explain(error) from error
+        with self._calling() as vision:
+            vision.MoveStartLine(request, timeout=3 * TIMEOUT_S, metadata=rpc.bearer(self._token))
 
-    def _explain(self, error: grpc.RpcError) -> NeuroslotError:
-        if error.code() in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION):
-            return NotFound("the lane is not mapped yet; start the run and let the car creep round")
-        if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
-            return PeerAway(f"vision at {self._address} does not answer; start it, or name it with --vision-address")
-        return PeerAway(f"vision says: {error.details()}")
+    @contextlib.contextmanager
+    def _calling(self) -> Iterator[vision_pb2_grpc.VisionServiceStub]:
+        if self._stub is None:
+            raise NotFound("this rig has named no vision service")
+        try:
+            yield self._stub
+        except grpc.RpcError as error:
+            if error.code() is grpc.StatusCode.NOT_FOUND:
+                raise NotFound("the lane is not mapped yet; start the run and let the car creep round") from error
+            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+                remedy = "start it, or name it with --vision-address"
+                raise PeerAway(f"vision at {self.address} does not answer; {remedy}") from error
+            raise PeerAway(f"vision says: {error.details()}") from error
 
 
 class LearnerPeer:
@@ -127,7 +141,7 @@ class LearnerPeer:
 
 
 def _away(name: str, address: str) -> Health:
-    return Health(healthy=False, waiting_for=f"{name} at {address} to answer")
+    return Health(healthy=False, waiting_for=f"{name} at {address} to answer" if address else f"{name} to be named")
 
 
 def _points(lane: state_pb2.LaneMap) -> list[list[float]]:

@@ -1,4 +1,4 @@
-"""The registry's state, and every way to change it. Methods are safe from any thread and block only on the disk."""
+"""One rig's state, and every way to change it. Methods are safe from any thread and block only on the disk."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from neuroslot.assignment import Assignment, Briefing
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import sync, write_atomically
 from neuroslot.policies.file import PolicyFile
-from neuroslot.policies.kinds import build_policy
+from neuroslot.policies.kinds import check_policy
 from neuroslot.records import Outcome
 from neuroslot.roster import Change, Mode, Roster, RosterConflict
 from neuroslot.store import Chunk, Scope
@@ -43,12 +43,13 @@ class Registry:
     def __init__(self, folder: Path) -> None:
         self.database = Database(folder)
         self.shelf = Shelf(self.database)
-        self.on_assignment: Callable[[], object] = lambda: None
+        self.on_assignment: Callable[[], None] = lambda: None
         """Called after each new revision."""
         self.on_outcome: Callable[[Outcome, str], None] = lambda outcome, role: None
         """Called with each real lap and event once it is stored, and the role of its driver."""
         self._lock = self.database.lock
         self._running_file = folder / RUNNING_FILE
+        self._rosters: dict[Scope, Roster] = {}
         self._latest: deque[Outcome] = deque(maxlen=200)
         self._ledger, self._show, self._visitor = self.database.load("ledger", Ledger), 0, False
         self._running, self._practising = self._running_file.exists(), False
@@ -60,14 +61,15 @@ class Registry:
             draft.drop_show()
 
     @contextlib.contextmanager
-    def edit(self) -> Iterator[Draft]:
+    def edit(self, durable: bool = True) -> Iterator[Draft]:
         """A transaction. On an error, memory and disk stay as they were."""
         with self._lock:
-            with self.database.transaction() as db:
+            with self.database.transaction(durable) as db:
                 draft = Draft(self.database, db, self._ledger, self._show)
                 yield draft
                 draft.save()
             self._ledger, self._show = draft.ledger, draft.show
+            self._rosters |= draft.rosters
             self._publish()
             for scope, outcome, role in draft.taken:
                 self._latest.append(outcome)
@@ -76,7 +78,10 @@ class Registry:
 
     def _publish(self) -> None:
         ledger, before = self._ledger, self.view.assignment
-        roster = load_roster(self.database, Scope(ledger.track_id))
+        real, driving = Scope(ledger.track_id), Scope(ledger.track_id, self._show)
+        self._rosters = {
+            scope: self._rosters.get(scope) or load_roster(self.database, scope) for scope in (real, driving)
+        }
         assignment = Assignment(
             revision=before.revision,
             running=self._running,
@@ -85,10 +90,10 @@ class Registry:
             visitor=self._visitor,
             track_id=ledger.track_id,
             show=self._show,
-            roster=load_roster(self.database, Scope(ledger.track_id, self._show)) if self._show else roster,
+            roster=self._rosters[driving],
         )
         assignment.revision += assignment != before
-        self.view = View(ledger, roster, assignment)
+        self.view = View(ledger, self._rosters[real], assignment)
         if assignment.revision != before.revision:
             self.on_assignment()
 
@@ -133,7 +138,8 @@ class Registry:
 
     def take_in(self, chunks: Sequence[Chunk], follow_track: bool = True) -> None:
         """Store a piece of the journal together with the cursor that follows it."""
-        with self.edit() as draft:
+        # Counts alone need not wait for the disk: after a power cut they are read from the journal again.
+        with self.edit(durable=any(chunk.outcomes for chunk in chunks)) as draft:
             for chunk in chunks:
                 if follow_track:
                     draft.move_to(chunk.scope.track_id)
@@ -142,7 +148,7 @@ class Registry:
     def upload(self, content: bytes, show: int = 0) -> tuple[int, bool]:
         """Enter a candidate. Returns its version and whether that is new. Raises PolicyError on a bad file."""
         file = PolicyFile.from_bytes(content)
-        build_policy(file)
+        check_policy(file)
         with self._lock:
             scope = Scope(self._ledger.track_id, show)
             if show not in (0, self._show):

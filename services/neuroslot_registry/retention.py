@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from filelock import Timeout
 
 from neuroslot.archive import Archive, stillness
-from neuroslot.store import Chunk, Cursor, EntryId, Store, StoreError
+from neuroslot.store import Chunk, Cursor, EntryId, StoreError
 from neuroslot_registry.database import StorageError, explain
 from neuroslot_registry.follower import Follower
 from neuroslot_registry.registry import Registry
@@ -25,44 +26,49 @@ TIDY_EVERY_S = 60.0
 log = logging.getLogger(__name__)
 
 
+def keep_bounded(retentions: Callable[[], list[Retention]], stopping: threading.Event) -> None:
+    while not stopping.wait(2.0):
+        for retention in retentions():
+            retention.attend(stopping)
+
+
 class Retention:
-    def __init__(self, settings: RegistrySettings, store: Store, registry: Registry, follower: Follower) -> None:
-        self._store, self._registry, self._follower = store, registry, follower
-        self._most, self._archive = settings.retention, Archive(settings.data)
+    def __init__(self, settings: RegistrySettings, rig: str, registry: Registry, follower: Follower) -> None:
+        self._store, self._registry, self._follower = follower.store, registry, follower
+        self._most, self._archive = settings.retention, Archive(settings.data, rig)
         self._stillness = stillness(settings.data)
-        self._swept = EntryId()
+        self._swept, self._tidy_at_s = EntryId(), 0.0
         self.trouble = ""
 
-    def run(self, stopping: threading.Event) -> None:
-        tidy_at_s = 0.0
-        while not stopping.wait(2.0):
-            trouble = ""
-            try:
-                if self._registry.database.trouble:
-                    with self._registry.edit():
-                        pass  # a write that works takes the report back
-                with self._stillness.acquire(blocking=False):
-                    while self.archive() and not stopping.is_set():
-                        pass
-                    if time.monotonic() >= tidy_at_s:
-                        tidy_at_s = time.monotonic() + TIDY_EVERY_S
-                        self.tidy()
-            except (Timeout, StoreError):
-                continue  # a backup is under way, or the follower reports on Redis
-            except StorageError as error:
-                trouble = str(error)
-            except OSError as error:
-                trouble = explain(error, self._archive.folder)
-            if trouble and trouble != self.trouble:
-                log.warning("cannot archive or tidy: %s", trouble)
-            self.trouble = trouble
+    def attend(self, stopping: threading.Event) -> None:
+        """Do what is due. A failure is kept in `trouble`."""
+        trouble = ""
+        try:
+            if self._registry.database.trouble:
+                with self._registry.edit():
+                    pass  # a write that works takes the report back
+            with self._stillness.acquire(blocking=False):
+                while not stopping.is_set() and self.archive():
+                    pass
+                if time.monotonic() >= self._tidy_at_s:
+                    self._tidy_at_s = time.monotonic() + TIDY_EVERY_S
+                    self.tidy()
+        except (Timeout, StoreError):
+            return  # a backup is under way, or the follower reports on Redis
+        except StorageError as error:
+            trouble = str(error)
+        except OSError as error:
+            trouble = explain(error, self._archive.folder)
+        if trouble and trouble != self.trouble:
+            log.warning("cannot archive or tidy: %s", trouble)
+        self.trouble = trouble
 
     def archive(self) -> bool:
         """If Redis holds too much, move its oldest records to the archive, and say so."""
         with self._follower.counting:
             ledger = self._registry.view.ledger
             held = ledger.transitions - ledger.archived
-            crowded = held > FEWEST_KEPT and 0 < 0.8 * self._follower.memory_limit_bytes <= self._follower.memory_bytes
+            crowded = held > FEWEST_KEPT and self._follower.journals.is_fuller_than(0.8)
             if held <= self._most and not crowded:
                 return False
             # A tenth below the limit, so that parts are not tiny.
@@ -76,7 +82,7 @@ class Retention:
                 draft.ledger.archived += moved
                 draft.ledger.archived_to = end
             self._store.trim(end.id)
-            self._follower.memory_bytes, _ = self._store.memory()
+            self._follower.journals.measure()
         log.info("archived %d transitions", moved)
         return True
 

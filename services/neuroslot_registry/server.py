@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import logging
+import resource
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -29,6 +30,9 @@ def run(settings: RegistrySettings, extend: Extension) -> None:
     """Serve until a signal. `extend` may add routes of its own."""
     stopping = begin_service("registry")
     occupy(settings.data, stopping)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # Each rig holds about ten files and sockets open.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     with serving(settings, stopping, extend) as service:
         gc.freeze()  # a full collection through everything imported would hold up a request for 50 ms
         log.info("serving on %s port %d", settings.host, settings.port)
@@ -41,7 +45,7 @@ def run(settings: RegistrySettings, extend: Extension) -> None:
 def serving(settings: RegistrySettings, stopping: threading.Event, extend: Extension) -> Iterator[Service]:
     """The registry on background threads."""
     with _listen(settings) as listener, _sole_registry(settings):
-        service = Service(settings)
+        service = Service(settings, stopping)
         app = build_app(service)
         extend(app, service)
         config = uvicorn.Config(
@@ -61,13 +65,13 @@ def serving(settings: RegistrySettings, stopping: threading.Event, extend: Exten
         def serve(_: threading.Event) -> None:
             server.run([listener])
 
-        threads = service.work(stopping, serve)
+        service.work(serve)
         try:
             yield service
         finally:
             stopping.set()
             server.should_exit = True
-            for thread in threads:
+            for thread in service.threads:
                 thread.join(timeout=3)
 
 

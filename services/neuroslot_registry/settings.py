@@ -13,6 +13,6 @@ class RegistrySettings(ServiceSettings):
     start: bool = False
     """Start the run if the registry has no data yet. After that, a restart leaves the run as it was."""
     retention: int = Field(500_000, ge=100)
-    """The most transitions that Redis keeps; older ones move to the Parquet archive. An hour of driving is 54,000."""
+    """The most transitions that Redis keeps of a rig; older ones move to the Parquet archive. An hour has 54,000."""
     public_name: str = ""
     """A domain name that the pages are opened by. IP addresses, names without a dot and *.local need no mention."""

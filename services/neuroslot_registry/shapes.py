@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from neuroslot.assignment import Game
 from neuroslot.records import CarState, EventKind
 from neuroslot.roster import ChangeKind, Mode
 
@@ -45,7 +46,21 @@ class Records(Shape):
     human_s: float | None
 
 
+class RigSummary(Shape):
+    name: str
+    game: Game
+    own: bool
+    """It is the one that a request without `rig` means."""
+    running: bool
+    mode: Mode
+    track_id: str
+    champion_version: int | None
+    laps: int
+
+
 class Status(Shape):
+    rig: str
+    game: Game
     running: bool
     mode: Mode
     driving_version: int | None

@@ -30,9 +30,18 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
+def rig_folder(data: Path, rig: str) -> Path:
+    """Where the registry keeps all that belongs to one rig."""
+    return data / "registry" / rig
+
+
+def stored_rigs(data: Path) -> list[str]:
+    return sorted(path.parent.name for path in data.glob("registry/*/*.sqlite"))
+
+
 class Archive:
-    def __init__(self, data: Path) -> None:
-        self.folder = data / "registry" / "archive"
+    def __init__(self, data: Path, rig: str = "default") -> None:
+        self.folder = rig_folder(data, rig) / "archive"
 
     def write(self, part: int, chunks: Sequence[Chunk], end: Cursor) -> None:
         """Writing a part again replaces it. Raises OSError if the disk refuses."""
@@ -84,7 +93,7 @@ def stillness(data: Path) -> FileLock:
 
 def read_everything(settings: StackSettings) -> Iterator[Chunk]:
     """Every real record once, oldest first: the archive, then Redis. The stack may be running or not."""
-    archive, cursor = Archive(settings.data), Cursor()
+    archive, cursor = Archive(settings.data, settings.rig), Cursor()
     with open_store(settings) as store, stillness(settings.data):
         for part in archive.parts():
             for chunk in archive.read(part):

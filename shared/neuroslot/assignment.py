@@ -1,10 +1,26 @@
-"""What the registry tells the controller and the learner."""
+"""What the registry and the services of a rig tell each other."""
 
 from __future__ import annotations
 
-from pydantic import BaseModel
+from typing import Literal
+
+from pydantic import BaseModel, Field
 
 from neuroslot.roster import Change, Mode, Roster
+
+Game = Literal["slotcar", "carracing"]
+
+
+class Enrolment(BaseModel):
+    """How a rig makes itself known to a registry that it shares with others."""
+
+    game: Game = "slotcar"
+    """It cannot change once the rig has a track."""
+    track_id: str = Field("", pattern=r"^[A-Za-z0-9]{0,64}$")
+    """For a game whose track is always the same."""
+    controller_port: int = Field(0, ge=0, le=65535, strict=True)
+    """On the host that the request comes from; 0 if there is none."""
+    vision_port: int = Field(0, ge=0, le=65535, strict=True)
 
 
 class Assignment(BaseModel):

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from neuroslot.assignment import Assignment, Briefing
+from neuroslot.assignment import Assignment, Briefing, Enrolment
 from neuroslot.policies.file import PolicyError, PolicyFile
 from neuroslot.registry_http import RegistryAway, RegistryHttp, RegistryRefusal
+from neuroslot.settings import StackSettings
 from neuroslot.store import Scope
 
 __all__ = ["RegistryAway", "RegistryClient", "RegistryRefusal"]
 
 
 class RegistryClient(RegistryHttp):
+    def __init__(self, settings: StackSettings, enrolment: Enrolment | None = None) -> None:
+        """A controller gives its `enrolment`, to be sent whenever it asks for an assignment afresh."""
+        super().__init__(settings)
+        self._enrolment = enrolment
+
+    def enrol(self, enrolment: Enrolment) -> None:
+        """Make the rig known. Until then, a registry other than the rig's own refuses its requests."""
+        self.request("PUT", "/rig", json=enrolment.model_dump())
+
     def assignment(self, after: int | None = None) -> Assignment:
         """With `after`, waits up to a second for a revision other than that one."""
+        if after is None and self._enrolment:
+            self.enrol(self._enrolment)
         return Assignment.model_validate_json(self.request("GET", "/assignment", {"after": after}).content)
 
     def report_in(self, waiting_for: str, last_change: int) -> Briefing:

@@ -37,6 +37,7 @@ class RegistryHttp:
 
     def __init__(self, settings: StackSettings) -> None:
         self._url, self._bearer = urlsplit(settings.registry_url), f"Bearer {settings.api_token()}".encode()
+        self._rig = settings.rig
 
     def request(
         self,
@@ -47,8 +48,9 @@ class RegistryHttp:
         content: bytes | None = None,
     ) -> Reply:
         """`path` follows /api/v1. Parameters that are None are left out."""
-        query = urlencode({name: value for name, value in (params or {}).items() if value is not None})
-        target = f"{self._url.path.rstrip('/')}/api/v1{path}{'?' * bool(query)}{query}"
+        given = {"rig": self._rig, **(params or {})}
+        query = urlencode({name: value for name, value in given.items() if value is not None})
+        target = f"{self._url.path.rstrip('/')}/api/v1{path}{'&' if '?' in path else '?'}{query}"
         kind = "application/octet-stream" if json is None else "application/json"
         headers: dict[str, str | bytes] = {"Authorization": self._bearer, "Content-Type": kind}
         connect = HTTPSConnection if self._url.scheme == "https" else HTTPConnection

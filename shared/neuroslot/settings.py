@@ -18,6 +18,7 @@ from neuroslot.files import write_atomically
 
 ADDRESSES_FILE = "addresses.json"
 """Where `neuroslot up` notes the ports that it picked, so that other commands need only the data folder."""
+RIG_NAME = r"^[A-Za-z0-9_-]{1,32}$"
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Address = Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")]
@@ -55,7 +56,7 @@ class DataSettings(Settings):
 class StackSettings(DataSettings):
     """Where the services are."""
 
-    rig: str = Field("default", pattern=r"^[A-Za-z0-9_-]{1,32}$")
+    rig: str = Field("default", pattern=RIG_NAME)
     """The name that this track's records are stored under."""
     redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379")
     """Redis. Without a password in the URL, the one in the data folder is used if there is one."""

@@ -7,12 +7,13 @@ store an entry twice, and the system clock plays no part. Methods block for at m
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import redis
+from google.protobuf.message import DecodeError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -173,21 +174,25 @@ class Store:
 
     def read(self, cursor: Cursor, wait_s: float = 0.0) -> list[Chunk]:
         """Up to a page of what follows the cursor, waiting up to `wait_s` (2 at most) for there to be any."""
+        return self.chunks(self.entries_of({self.stream_key: cursor.id}, PAGE, wait_s).get(self.stream_key, []), cursor)
+
+    def entries_of(self, after: Mapping[str, EntryId], most: int, wait_s: float) -> dict[str, list[RawEntry]]:
+        """What is new in any of several rigs' journals, by their `stream_key`."""
+        streams: Any = {key: str(entry) for key, entry in after.items()}
         with self.explained():
-            block = round(wait_s * 1000) or None
-            reply: Any = self.client.xread({self.stream_key: str(cursor.id)}, count=PAGE, block=block)
-        return self._chunks(reply[0][1] if reply else [], cursor)
+            reply: Any = self.client.xread(streams, count=most, block=round(wait_s * 1000) or None)
+        return {key.decode(): entries for key, entries in reply or ()}
 
     def read_up_to(self, cursor: Cursor, until: EntryId | None, most: int = PAGE) -> list[Chunk]:
         """The next `most` entries after the cursor, but none after `until`."""
-        return self._chunks(self.entries(cursor.id, until, most), cursor)
+        return self.chunks(self.entries(cursor.id, until, most), cursor)
 
     def entries(self, after: EntryId, until: EntryId | None = None, most: int = PAGE) -> list[RawEntry]:
         with self.explained():
             found: Any = self.client.xrange(self.stream_key, str(after.next()), str(until or "+"), count=most)
         return list(found)
 
-    def _chunks(self, entries: list[RawEntry], cursor: Cursor) -> list[Chunk]:
+    def chunks(self, entries: list[RawEntry], cursor: Cursor) -> list[Chunk]:
         chunks = []
         runs = itertools.groupby(
             entries,
@@ -198,7 +203,11 @@ class Store:
                 raise StoreError(
                     f"the journal has format {int(version)} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
                 )
-            chunk = _chunk(list(run), scope, cursor)
+            try:
+                chunk = _chunk(list(run), scope, cursor)
+            except (DecodeError, KeyError, ValueError) as error:
+                remedy = "remove it with Redis's XDEL"
+                raise StoreError(f"an entry after {cursor.id} in {self.stream_key} is damaged; {remedy}") from error
             if chunk.missed > 0:
                 chunk = replace(chunk, missed=max(chunk.missed - self._dropped(cursor.id, chunk.cursor.id), 0))
             chunks.append(chunk)

@@ -3,8 +3,7 @@ import threading
 import pytest
 
 from neuroslot_registry.server import serving
-from neuroslot_registry.service import Service
-from support.registry_rig import TRACK, Peers, Recorder, client_for, settings_for
+from support.registry_rig import TRACK, Peers, Recorder, client_for, own_rig, settings_for
 
 
 @pytest.fixture
@@ -13,12 +12,11 @@ def recorder(redis_server):
 
 
 @pytest.fixture
-def service(tmp_path, redis_server):
-    """A registry without threads, which the test steps by hand."""
-    service = Service(settings_for(tmp_path, redis_server.url, retention=1000))
-    service.registry.see_track(TRACK)
-    yield service
-    service.registry.database.close()
+def rig(tmp_path, redis_server):
+    rig = own_rig(settings_for(tmp_path, redis_server.url, retention=1000))
+    rig.registry.see_track(TRACK)
+    yield rig
+    rig.registry.database.close()
 
 
 @pytest.fixture
@@ -30,11 +28,11 @@ def peers():
 
 @pytest.fixture
 def served(tmp_path, peers):
-    """A registry that serves HTTP from this process, with no Redis."""
+    """The own rig of a registry that serves HTTP from this process, with no Redis."""
     settings = settings_for(tmp_path, vision_address=peers.address, controller_address=peers.address)
     with serving(settings, threading.Event(), lambda app, service: None) as service:
-        service.registry.see_track(TRACK)
-        yield service
+        service.own.registry.see_track(TRACK)
+        yield service.own
 
 
 @pytest.fixture

@@ -25,8 +25,8 @@ def upload(api, throttle):
     return api.post("/policies", content=policy(throttle)).json()["version"]
 
 
-def happen(service, *outcomes):
-    service.registry.take_in([Chunk(Scope(TRACK), np.empty(0, TRANSITION), list(outcomes), 0, Cursor())])
+def happen(rig, *outcomes):
+    rig.registry.take_in([Chunk(Scope(TRACK), np.empty(0, TRANSITION), list(outcomes), 0, Cursor())])
 
 
 def test_the_operator_promotes_pins_and_rolls_back_and_the_history_says_so(api):
@@ -70,7 +70,7 @@ def test_a_policy_that_must_not_drive_is_refused_and_the_champion_stays(api):
         (policy(1.5), 422, "throttle"),
         (policy(0.3, "another"), 409, "made for the track another"),
         (bytes(LARGEST_BYTES + 1), 413, "at most"),
-        (iter([bytes(2**20)] * 17), 413, "at most"),
+        (iter([bytes(LARGEST_BYTES), b"more"]), 413, "at most"),
     ]:
         reply = api.post("/policies", content=content)
         assert reply.status_code == code and cause in reply.json()["detail"]
@@ -79,7 +79,7 @@ def test_a_policy_that_must_not_drive_is_refused_and_the_champion_stays(api):
 
 def test_a_file_damaged_on_the_disk_is_neither_served_nor_promoted_until_it_is_uploaded_again(api, tmp_path):
     upload(api, 0.3)
-    (tmp_path / "registry/policies/1.safetensors").write_bytes(policy()[:50])
+    (tmp_path / "registry/default/policies/1.safetensors").write_bytes(policy()[:50])
     for reply in (api.get("/policies/1/file"), api.post("/policies/1/promote"), api.post("/policies/1/pin")):
         assert reply.status_code == 404 and "damaged" in reply.json()["detail"]
     assert upload(api, 0.3) == 1
@@ -115,11 +115,15 @@ def test_laps_and_events_are_listed_newest_first_and_counted_everywhere(api, ser
 
     families = text_string_to_metric_families(api.get(f"{served.settings.registry_url}/metrics").text)
     samples = {
-        (sample.name.removeprefix("neuroslot_registry_"), *sample.labels.values()): sample.value
+        (
+            sample.name.removeprefix("neuroslot_registry_"),
+            *(value for label, value in sample.labels.items() if label != "rig"),
+        ): sample.value
         for family in families
         for sample in family.samples
     }
     assert samples["last_lap_seconds", "candidate"] == 5.0
+    assert (samples["lap_seconds_count", "candidate"], samples["lap_seconds_sum", "candidate"]) == (2, 11.0)
     assert samples["record_lap_seconds", "human"] == 7.0
     assert samples["crashes_by_sector", "10"] == samples["changes_total", "promoted"] == 1
     assert samples[("failure_ratio",)] == pytest.approx(1 / 3)

@@ -17,9 +17,8 @@ from neuroslot.settings import StackSettings
 from neuroslot_registry.backup.create import back_up
 from neuroslot_registry.backup.restore import restore
 from neuroslot_registry.registry import Registry
-from neuroslot_registry.service import Service
 from support.redis_server import RedisServer
-from support.registry_rig import TRACK, RegistryProcess, policy, settings_for
+from support.registry_rig import TRACK, RegistryProcess, own_rig, policy, settings_for
 from support.waiting import program
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/format1/registry/backup.zip"
@@ -27,9 +26,9 @@ LANE = LaneMap(TRACK, np.arange(16.0).reshape(8, 2))
 
 
 @pytest.fixture
-def stocked(service, recorder):
+def stocked(rig, recorder):
     """A running registry with something in every store."""
-    registry, data = service.registry, service.settings.data
+    registry, data = rig.registry, rig.settings.data
     for throttle in (0.2, 0.3):
         registry.promote(registry.upload(policy(throttle))[0], "by a test")
     registry.pin(1, "by a test")
@@ -38,12 +37,12 @@ def stocked(service, recorder):
     recorder.store.put_lane(LANE)
     for _ in range(12):
         recorder.write(recorder.lap(1, 6.0), steps=100)
-    service.follower.step()
-    assert service.retention.archive()
+    rig.follower.journals.step()
+    assert rig.retention.archive()
     for name in ("vision/map", "controller/memory.json"):
         (data / name).parent.mkdir()
         (data / name).write_text(name)
-    return service
+    return rig
 
 
 def everything(settings):
@@ -52,7 +51,7 @@ def everything(settings):
 
 
 def assert_is_the_stocked_registry(data):
-    ledger, roster, assignment = (registry := Registry(data / "registry")).view
+    ledger, roster, assignment = (registry := Registry(data / "registry/default")).view
     assert (roster.champion, roster.pinned, ledger.mode, ledger.laps) == (2, 1, Mode.RACE, 12)
     assert not assignment.running
     assert registry.shelf.content(2) == policy(0.3)
@@ -86,7 +85,7 @@ def test_a_backup_taken_while_the_car_drives_is_consistent(stocked, recorder, tm
         while not done.is_set():
             version, _ = stocked.registry.upload(policy(recorder.recorded / 10**7))
             recorder.write(recorder.lap(version, 6.0))
-            stocked.follower.step()
+            stocked.follower.journals.step()
 
     driving = ThreadPoolExecutor(1).submit(drive)
     try:
@@ -98,7 +97,7 @@ def test_a_backup_taken_while_the_car_drives_is_consistent(stocked, recorder, tm
     try:
         settings = settings_for(target, server.url, start=True)
         restore(settings, target / "backup.zip", replace=False)
-        (restored := Service(settings)).follower.step()
+        (restored := own_rig(settings)).follower.journals.step()
         status, laps = restored.status(), everything(settings)[1]
     finally:
         server.kill()
@@ -120,8 +119,8 @@ def test_a_restore_on_a_running_stack_keeps_what_it_replaces_and_reuses_no_versi
         assert registry.process.wait(20) == 0
     assert_is_the_stocked_registry(tmp_path)
     assert everything(settings) == before
-    assert Registry(tmp_path / "registry").upload(policy(0.8)) == (4, True)
-    assert "registry/policies/3.safetensors" in zipfile.ZipFile(replaced).namelist()
+    assert Registry(tmp_path / "registry/default").upload(policy(0.8)) == (4, True)
+    assert "registry/default/policies/3.safetensors" in zipfile.ZipFile(replaced).namelist()
 
 
 def test_a_damaged_backup_is_refused_and_changes_nothing(stocked, recorder, tmp_path):
@@ -138,7 +137,7 @@ def test_a_damaged_backup_is_refused_and_changes_nothing(stocked, recorder, tmp_
         with pytest.raises(NeuroslotError, match="not a whole neuroslot backup"):
             restore(settings, file, replace=True)
     assert everything(settings) == before
-    assert Registry(tmp_path / "registry").view.assignment.running
+    assert Registry(tmp_path / "registry/default").view.assignment.running
     assert recorder.store.client.keys("*restore*") == []
 
 
@@ -153,9 +152,9 @@ def test_a_backup_overwrites_no_other_file_and_needs_data(stocked, tmp_path):
 def test_a_damaged_database_is_named_and_a_backup_mends_it(stocked, tmp_path):
     back_up(stocked.settings, tmp_path / "backup.zip")
     stocked.registry.database.close()
-    (tmp_path / "registry/registry.sqlite").write_bytes(b"scrambled" * 1000)
+    (tmp_path / "registry/default/registry.sqlite").write_bytes(b"scrambled" * 1000)
     with pytest.raises(NeuroslotError, match=r"is damaged; .* restore"):
-        Registry(tmp_path / "registry")
+        Registry(tmp_path / "registry/default")
     restore(stocked.settings, tmp_path / "backup.zip", replace=True)
     assert_is_the_stocked_registry(tmp_path)
 
@@ -172,6 +171,6 @@ def test_format_1_still_opens_and_a_later_one_is_refused(tmp_path):
     restore(settings, FIXTURE, replace=False)
     assert_is_the_stocked_registry(tmp_path)
     assert [lap.time_s for lap in everything(settings)[1]] == [6.0] * 12
-    sqlite3.connect(tmp_path / "registry/registry.sqlite").execute("PRAGMA user_version = 2")
+    sqlite3.connect(tmp_path / "registry/default/registry.sqlite").execute("PRAGMA user_version = 2")
     with pytest.raises(NeuroslotError, match="upgrade"):
-        Registry(tmp_path / "registry")
+        Registry(tmp_path / "registry/default")

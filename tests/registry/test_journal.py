@@ -12,131 +12,130 @@ from neuroslot.records import Lap
 from neuroslot.roster import Mode
 from neuroslot.store import StoreError
 from neuroslot_registry import queries
-from neuroslot_registry.database import StorageError
 from neuroslot_registry.profile import profile
 from neuroslot_registry.registry import MOST_CANDIDATES, Conflict, Registry
-from neuroslot_registry.service import Service
 from neuroslot_registry.shelf import NotFound
-from support.registry_rig import TRACK, policy
+from support.registry_rig import TRACK, own_rig, policy
+from support.waiting import wait_until
 
 
-def totals(service):
-    while service.follower.step():
+def totals(rig):
+    while rig.follower.journals.step():
         pass
-    status = service.status()
+    status = rig.status()
     return status.laps, status.crashes, status.transitions, status.transitions_lost
 
 
-def listed(service, table, **where):
-    return json.loads(queries.page(service.registry.database, table, **{"show": 0} | where))
+def listed(rig, table, **where):
+    return json.loads(queries.page(rig.registry.database, table, **{"show": 0} | where))
 
 
-def test_real_laps_promote_a_faster_candidate_and_crashes_roll_it_back(service, recorder):
+def test_real_laps_promote_a_faster_candidate_and_crashes_roll_it_back(rig, recorder):
     for throttle in (0.2, 0.3, 0.4):
-        service.registry.upload(policy(throttle))
+        rig.registry.upload(policy(throttle))
     recorder.write(recorder.lap(1, 6.0), recorder.lap(1, 6.0), recorder.lap(2, 5.0), recorder.lap(2, 5.0))
     recorder.write(recorder.crash(3))
-    totals(service)
-    assert [row["state"] for row in listed(service, "policies")] == ["rejected", "champion", "retired"]
-    assert (service.scene().champion, service.scene().champion_lap.time_s) == (2, 5.0)
+    totals(rig)
+    assert [row["state"] for row in listed(rig, "policies")] == ["rejected", "champion", "retired"]
+    assert (rig.scene().champion, rig.scene().champion_lap.time_s) == (2, 5.0)
     recorder.write(recorder.crash(2), recorder.crash(2))
-    assert totals(service) == (4, 3, 24, 0)
-    assert [row["state"] for row in listed(service, "policies")] == ["rejected", "rolled_back", "champion"]
+    assert totals(rig) == (4, 3, 24, 0)
+    assert [row["state"] for row in listed(rig, "policies")] == ["rejected", "rolled_back", "champion"]
 
 
-def test_a_restarted_registry_reads_on_from_where_it_was(service, recorder):
+def test_a_restarted_registry_reads_on_from_where_it_was(rig, recorder):
     recorder.write(recorder.lap(0, 9.0), recorder.crash(0), track_id="")
-    assert totals(service) == (1, 1, 8, 0)
+    assert totals(rig) == (1, 1, 8, 0)
     recorder.write(recorder.lap(0, 8.0), Lap(99, 0, math.nan))
-    assert totals(Service(service.settings)) == (2, 1, 16, 0)
+    assert totals(own_rig(rig.settings)) == (2, 1, 16, 0)
 
 
-def test_a_gap_in_the_journal_is_counted_and_shown(service, recorder):
+def test_a_gap_in_the_journal_is_counted_and_shown(rig, recorder):
     recorder.write()
     recorder.entry(steps=5)
     recorder.write()
-    assert totals(service) == (0, 0, 16, 5)
-    assert "5 transitions were lost" in service.status().services["redis"].warnings[0]
+    assert totals(rig) == (0, 0, 16, 5)
+    assert "5 transitions were lost" in rig.status().services["redis"].warnings[0]
 
 
-def test_redis_restarting_loses_nothing_and_restarting_empty_is_counted(service, recorder, redis_server):
+def test_redis_restarting_loses_nothing_and_restarting_empty_is_counted(rig, recorder, redis_server):
     def restart_redis():
         redis_server.kill()
         with pytest.raises(StoreError):
-            service.follower.step()
-        assert not service.status().services["redis"].healthy
+            rig.follower.journals.step()
+        assert not rig.status().services["redis"].healthy
         redis_server.start()
 
     recorder.write(recorder.lap(0, 9.0))
-    totals(service)
+    totals(rig)
     restart_redis()
-    assert totals(service) == (1, 0, 8, 0)
+    assert totals(rig) == (1, 0, 8, 0)
     redis_server.store().client.flushall()
     restart_redis()
     recorder.store = redis_server.store()
     recorder.write(recorder.lap(0, 9.0), steps=3)
-    assert totals(service) == (2, 0, 3, 8)
-    assert totals(Service(service.settings)) == (2, 0, 3, 8)
+    assert totals(rig) == (2, 0, 3, 8)
+    assert totals(own_rig(rig.settings)) == (2, 0, 3, 8)
 
 
-def test_a_full_disk_keeps_the_cursor_back_and_the_run_can_still_be_stopped(service, recorder):
-    registry = service.registry
+def test_a_full_disk_keeps_the_cursor_back_and_the_run_can_still_be_stopped(rig, recorder):
+    registry = rig.registry
     registry.start("by a test")
     with registry.database.transaction() as db:
         db.execute("PRAGMA max_page_count = 1")
     recorder.write(*(recorder.lap(0, 9.0) for _ in range(300)))
-    with pytest.raises(StorageError, match="is full"):
-        service.follower.step()
-    status = service.status()
+    rig.follower.journals.step()
+    status = rig.status()
+    assert "is full" in status.services["registry"].warnings[0]
     assert (status.laps, status.transitions, status.services["registry"].healthy) == (0, 0, False)
     registry.stop("by a test")
-    assert not Registry(service.settings.data / "registry").view.assignment.running
+    assert not Registry(rig.settings.data / "registry/default").view.assignment.running
 
     with registry.database.transaction() as db:
         db.execute("PRAGMA max_page_count = 100000")
-    assert totals(service) == (300, 0, 8, 0)
-    assert len(listed(service, "laps")) == 300
+    wait_until(lambda: totals(rig) == (300, 0, 8, 0), "the laps that had to wait")
+    assert len(listed(rig, "laps")) == 300
 
 
-def test_a_rebuilt_track_starts_afresh_and_the_old_one_keeps_its_champion(service, recorder):
-    service.registry.upload(policy())
-    service.registry.promote(1, "by a test")
+def test_a_rebuilt_track_starts_afresh_and_the_old_one_keeps_its_champion(rig, recorder):
+    rig.registry.upload(policy())
+    rig.registry.promote(1, "by a test")
     recorder.write(track_id="rebuilt")
-    totals(service)
-    assert service.registry.view.assignment.roster.driver(Mode.TRAIN) is None
+    totals(rig)
+    assert rig.registry.view.assignment.roster.driver(Mode.TRAIN) is None
     with pytest.raises(Conflict, match="made for the track oval"):
-        service.registry.pin(1, "by a test")
-    service.registry.see_track(TRACK)
-    assert service.status().champion_version == 1
+        rig.registry.pin(1, "by a test")
+    rig.registry.see_track(TRACK)
+    assert rig.status().champion_version == 1
 
 
-def test_a_show_learns_apart_from_real_life_and_leaves_nothing_behind(service, recorder):
-    registry = service.registry
+def test_a_show_learns_apart_from_real_life_and_leaves_nothing_behind(rig, recorder):
+    registry = rig.registry
     registry.upload(policy(0.2))
     registry.promote(1, "by a test")
     recorder.write(recorder.lap(1, 6.0))
-    service.begin_show()
+    rig.begin_show()
     assert registry.view.assignment.show == 0, "only kiosk mode has shows"
     registry.set_mode(Mode.KIOSK, "by a test")
-    service.begin_show()
+    rig.begin_show()
     assert (registry.view.assignment.mode, registry.view.assignment.roster.champion) == (Mode.TRAIN, None)
 
     version, _ = registry.upload(policy(0.2), show=1)
     recorder.write(recorder.lap(version, 4.0), recorder.lap(version, 4.0), recorder.crash(0), show=1)
-    assert totals(service) == (1, 0, 8, 0)
-    assert (registry.view.assignment.roster.champion, service.status().champion_version) == (version, 1)
-    assert (len(listed(service, "policies")), len(service.outcomes(0)), service.status().records.best_s) == (1, 4, 6.0)
-    service.retention.tidy()
+    assert totals(rig) == (1, 0, 8, 0)
+    assert (registry.view.assignment.roster.champion, rig.status().champion_version) == (version, 1)
+    assert (len(listed(rig, "policies")), len(rig.outcomes(0)), rig.status().records.best_s) == (1, 4, 6.0)
+    rig.retention.tidy()
     assert [chunk.scope.show for chunk in recorder.store.read_all()] == [0, 1]
 
-    service.end_show()
+    rig.end_show()
     recorder.write(recorder.lap(version, 4.0), show=1)
     recorder.write(recorder.lap(1, 6.0))
-    assert totals(service) == (2, 0, 16, 0)
-    service.retention.tidy()
+    assert totals(rig) == (2, 0, 16, 0)
+    rig.retention.tidy()
     assert [(len(chunk.transitions), chunk.missed) for chunk in recorder.store.read_all()] == [(16, 0)]
-    assert listed(service, "laps", show=1) == listed(service, "history", show=1) == []
-    assert [path.name for path in (service.settings.data / "registry/policies").iterdir()] == ["1.safetensors"]
+    assert listed(rig, "laps", show=1) == listed(rig, "history", show=1) == []
+    assert [path.name for path in (rig.settings.data / "registry/default/policies").iterdir()] == ["1.safetensors"]
     assert registry.upload(policy(0.4)) == (version + 1, True)
 
 
@@ -161,10 +160,10 @@ def test_a_visitor_and_a_show_end_with_a_restart_a_stop_or_a_pin(tmp_path):
     assert (registry.view.assignment.visitor, registry.view.assignment.show) == (False, 0)
 
 
-def test_the_profile_gives_throttle_by_position_where_the_policy_has_driven(service, recorder):
+def test_the_profile_gives_throttle_by_position_where_the_policy_has_driven(rig, recorder):
     recorder.write(steps=50, driver=4)
-    totals(service)
-    found = profile(service.registry, service.follower.steps, None, 0)
+    totals(rig)
+    found = profile(rig.registry, rig.follower.steps, None, 0)
     assert found.version == 4
     assert found.throttle == pytest.approx([(index + 0.5) / 100 for index in range(50)] + [None] * 50)
 

@@ -14,8 +14,7 @@ from neuroslot.errors import NeuroslotError
 from neuroslot.policies.file import PolicyFile, PolicyInfo
 from neuroslot_cli.main import app
 from neuroslot_registry.server import serving
-from neuroslot_registry.service import Service
-from support.registry_rig import TOKEN, TRACK, RegistryProcess, policy, settings_for
+from support.registry_rig import TOKEN, TRACK, RegistryProcess, own_rig, policy, settings_for
 from support.waiting import wait_until
 
 
@@ -57,7 +56,7 @@ def test_a_missing_redis_is_one_line_in_the_log(tmp_path, caplog):
         def wait(self, _):
             self.left -= 1
 
-    Service(settings_for(tmp_path)).follower.run(ThreeTries())
+    own_rig(settings_for(tmp_path)).follower.journals.run(ThreeTries())
     (line,) = caplog.messages
     assert "does not answer; start it" in line
 
@@ -119,6 +118,8 @@ def test_schemathesis_finds_nothing(tmp_path, redis_server, recorder, peers):
             registry.api.post("/policies", content=policy(throttle))
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{settings.registry_url}/openapi.json"]
         command += ["--header", f"Authorization: Bearer {TOKEN}", "--max-examples=20", "--seed=1"]
+        # The registry would dial whatever ports an enrolment names.
+        command += ["--exclude-path=/api/v1/rig"]
         # Bytes fit the schema of an upload without being a policy.
         command += ["--checks=all", "--exclude-checks=positive_data_acceptance", "--phases=examples,coverage,fuzzing"]
         found = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -4,6 +4,7 @@ import itertools
 import queue
 import subprocess
 import sys
+import threading
 
 import grpc
 import httpx
@@ -15,6 +16,7 @@ from neuroslot.records import TRANSITION, CarState, Event, EventKind, Lap, Statu
 from neuroslot.redis_server import free_port
 from neuroslot.store import Entry, EntryId, Scope
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, state_pb2, vision_pb2, vision_pb2_grpc
+from neuroslot_registry.service import Service
 from neuroslot_registry.settings import RegistrySettings
 from support.waiting import wait_until
 
@@ -32,6 +34,11 @@ def settings_for(data, redis_url=None, **others):
     defaults = {name: f"127.0.0.1:{free_port()}" for name in ("vision_address", "controller_address")}
     defaults |= {"port": port, "registry_url": f"http://127.0.0.1:{port}", "token": TOKEN}
     return RegistrySettings(data=data, redis_url=redis_url or f"redis://127.0.0.1:{free_port()}", **defaults | others)
+
+
+def own_rig(settings):
+    """That of a registry without threads, which a test steps by hand."""
+    return Service(settings, threading.Event()).own
 
 
 def client_for(settings):

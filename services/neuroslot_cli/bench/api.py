@@ -19,6 +19,7 @@ from rich.console import Console
 from rich.table import Table
 
 from neuroslot import wire
+from neuroslot.archive import rig_folder
 from neuroslot.errors import NeuroslotError
 from neuroslot.laps import SECTORS
 from neuroslot.offline import temporary_server
@@ -89,7 +90,7 @@ def _policy(random: np.random.Generator) -> bytes:
 
 def _fill(data: Path, laps: int, policies: int, random: np.random.Generator) -> Iterator[int]:
     """Each policy drives its share of the laps, and every other one then crashes. Returns the unused serials."""
-    registry, serials = Registry(data / "registry"), itertools.count(1)
+    registry, serials = Registry(rig_folder(data, "default")), itertools.count(1)
     with closing(registry.database):
         registry.see_track(SCOPE.track_id)
         for share in np.array_split(random.uniform(4.0, 6.0, laps), policies):

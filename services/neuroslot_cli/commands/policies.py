@@ -63,6 +63,13 @@ def show_status(settings: StackSettings, as_json: AsJson = False) -> None:
     _print(RegistryHttp(settings).request("GET", "/status"), as_json, _print_status)
 
 
+@_action("rigs")
+def rigs(settings: StackSettings, as_json: AsJson = False) -> None:
+    """The rigs that share this registry. Every other command takes one with --rig."""
+    reply = RegistryHttp(settings).request("GET", "/rigs")
+    _print(reply, as_json, lambda rows: _print_table([list(rows[0]), *(list(row.values()) for row in rows)]))
+
+
 @_action("history")
 def history(settings: StackSettings, limit: Limit = 20, as_json: AsJson = False) -> None:
     """Every change with its reason, newest first."""

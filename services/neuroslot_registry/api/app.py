@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
-from collections.abc import AsyncIterator
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,7 +12,7 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.routing import compile_path
 
 from neuroslot.policies.file import PolicyError
@@ -41,19 +38,11 @@ _STATUS_CODES = {
 
 
 def build_app(service: Service) -> FastAPI:
-    @contextlib.asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        loop = asyncio.get_running_loop()
-        service.registry.on_assignment = lambda: loop.call_soon_threadsafe(service.new_assignment.ring)
-        yield
-        service.registry.on_assignment = lambda: None
-
     app = FastAPI(
         title="neuroslot",
         summary="Policies, laps and the run of a slot car that teaches itself to race. Writes need the token.",
         version=metadata.version("neuroslot"),
-        lifespan=lifespan,
-        responses=problems(422),
+        responses=problems(404, 422),
         docs_url=None,
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
@@ -88,19 +77,19 @@ def build_app(service: Service) -> FastAPI:
 
     @app.get("/metrics", include_in_schema=False)
     def scrape() -> Response:
-        content = generate_latest(metrics.registry) + generate_latest(REGISTRY)
+        content = generate_latest(metrics) + generate_latest(REGISTRY)
         return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/health", tags=["run"])
     def health() -> dict[str, bool]:
         """Answers if the registry can read its database, whatever the other services do."""
-        service.registry.database.rows("SELECT count(*) FROM documents")
+        service.own.registry.database.rows("SELECT count(*) FROM documents")
         return {"healthy": True}
 
     return app
 
 
-async def _explain(_: Request, error: Exception) -> Response:
+async def _explain(_: HTTPConnection, error: Exception) -> Response:
     code = next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
     return JSONResponse({"detail": _printable(str(error))}, code)
 

@@ -9,7 +9,9 @@ from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 
+from neuroslot.settings import RIG_NAME
 from neuroslot_registry.queries import LARGEST_PAGE
+from neuroslot_registry.rig import Rig
 from neuroslot_registry.service import Service
 from neuroslot_registry.shapes import LARGEST_ID, Problem
 
@@ -17,7 +19,7 @@ BY_OPERATOR = "by the operator"
 _MEANINGS = {
     400: "The body cannot be read",
     401: "The token is missing or wrong",
-    404: "There is no such thing",
+    404: "There is no such rig or thing",
     409: "The present state forbids it",
     413: "The body is too large",
     422: "A parameter or the body will not do",
@@ -31,7 +33,15 @@ async def _service(connection: HTTPConnection) -> Service:
     return service
 
 
-Parts = Annotated[Service, Depends(_service)]
+TheService = Annotated[Service, Depends(_service)]
+RigName = Annotated[str | None, Query(pattern=RIG_NAME, description="Left out, the registry's own rig.")]
+
+
+async def _rig(service: TheService, rig: RigName = None) -> Rig:
+    return service.rig(rig)
+
+
+TheRig = Annotated[Rig, Depends(_rig)]
 Limit = Annotated[int, Query(ge=1, description=f"The most items to return. A page has {LARGEST_PAGE:,} at most.")]
 Before = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="Only those with a lower id, to page back.")]
 After = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="Only those with a higher id.")]
@@ -40,7 +50,7 @@ OfVersion = Annotated[int | None, Query(ge=1, le=2**31 - 1, description="Only th
 
 
 async def require_token(
-    request: Request, service: Parts, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
+    request: Request, service: TheService, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
 ) -> None:
     """A browser never sends this header by itself, so another site cannot make it write."""
     # Compared as the bytes that were sent, since a token may be in any script.

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from neuroslot_registry import queries
-from neuroslot_registry.api.common import BY_OPERATOR, Before, Limit, Parts, Show, as_json, problems, writing
-from neuroslot_registry.service import Service
+from neuroslot_registry.api.common import BY_OPERATOR, Before, Limit, Show, TheRig, as_json, writing
+from neuroslot_registry.rig import Rig
 from neuroslot_registry.shapes import LARGEST_ID, Policy, Status
 from neuroslot_registry.shelf import no_such_version
 
@@ -21,13 +21,13 @@ router = APIRouter(tags=["policies"])
 
 @router.get("/policies", response_model=list[Policy])
 def list_policies(
-    service: Parts,
+    rig: TheRig,
     limit: Limit = queries.LARGEST_PAGE,
     before: Before = None,
     track_id: str | None = None,
 ) -> Response:
     """Policies with their record on the track, newest first."""
-    database, pinned = service.registry.database, service.registry.view.roster.pinned
+    database, pinned = rig.registry.database, rig.registry.view.roster.pinned
     return as_json(queries.page(database, "policies", limit, before, pinned=pinned, show=0, track_id=track_id))
 
 
@@ -42,57 +42,57 @@ _upload["responses"][200] = {"model": Policy, "description": "These bytes were u
     openapi_extra={"requestBody": {"required": True, **_FILE}},
     **_upload,
 )
-async def upload(service: Parts, request: Request, show: Show = 0) -> Response:
+async def upload(rig: TheRig, request: Request, show: Show = 0) -> Response:
     """Enter a `.safetensors` policy file as a candidate, once it is found whole, finite and made for this track."""
 
     def enter(content: bytes) -> Response:
-        version, is_new = service.registry.upload(content, show)
-        return as_json(_describe(service, version, show), 201 if is_new else 200)
+        version, is_new = rig.registry.upload(content, show)
+        return as_json(_describe(rig, version, show), 201 if is_new else 200)
 
     return await run_in_threadpool(enter, await request.body())
 
 
-@router.get("/policies/{version}", response_model=Policy, responses=problems(404))
-def get_policy(service: Parts, version: Version) -> Response:
-    return as_json(_describe(service, version, show=0))
+@router.get("/policies/{version}", response_model=Policy)
+def get_policy(rig: TheRig, version: Version) -> Response:
+    return as_json(_describe(rig, version, show=0))
 
 
-@router.get("/policies/{version}/file", response_class=Response, responses={200: _FILE} | problems(404))
-def download(service: Parts, version: Version) -> Response:
+@router.get("/policies/{version}/file", response_class=Response, responses={200: _FILE})
+def download(rig: TheRig, version: Version) -> Response:
     """Exactly the bytes that were uploaded."""
     headers = {"Content-Disposition": f'attachment; filename="policy-{version}.safetensors"'}
-    return Response(service.registry.shelf.content(version), media_type="application/octet-stream", headers=headers)
+    return Response(rig.registry.shelf.content(version), media_type="application/octet-stream", headers=headers)
 
 
-@router.post("/policies/{version}/promote", **writing(404, 409, 507))
-def promote(service: Parts, version: Version) -> Status:
+@router.post("/policies/{version}/promote", **writing(409, 507))
+def promote(rig: TheRig, version: Version) -> Status:
     """Make it champion without a trial. Refused while a policy is pinned."""
-    service.registry.promote(version, BY_OPERATOR)
-    return service.status()
+    rig.registry.promote(version, BY_OPERATOR)
+    return rig.status()
 
 
-@router.post("/policies/{version}/pin", **writing(404, 409, 507))
-def pin(service: Parts, version: Version) -> Status:
+@router.post("/policies/{version}/pin", **writing(409, 507))
+def pin(rig: TheRig, version: Version) -> Status:
     """Let only this policy drive, without exploration, until it is unpinned."""
-    service.registry.pin(version, BY_OPERATOR)
-    return service.status()
+    rig.registry.pin(version, BY_OPERATOR)
+    return rig.status()
 
 
 @router.delete("/pin", **writing(507))
-def unpin(service: Parts) -> Status:
-    service.registry.unpin(BY_OPERATOR)
-    return service.status()
+def unpin(rig: TheRig) -> Status:
+    rig.registry.unpin(BY_OPERATOR)
+    return rig.status()
 
 
 @router.post("/rollback", **writing(409, 507))
-def roll_back(service: Parts) -> Status:
+def roll_back(rig: TheRig) -> Status:
     """Return to the previous champion. Refused while a policy is pinned."""
-    service.registry.roll_back(BY_OPERATOR)
-    return service.status()
+    rig.registry.roll_back(BY_OPERATOR)
+    return rig.status()
 
 
-def _describe(service: Service, version: int, show: int) -> bytes:
-    pinned = service.registry.view.roster.pinned
-    if found := queries.page(service.registry.database, "policies", pinned=pinned, version=version, show=show)[1:-1]:
+def _describe(rig: Rig, version: int, show: int) -> bytes:
+    pinned = rig.registry.view.roster.pinned
+    if found := queries.page(rig.registry.database, "policies", pinned=pinned, version=version, show=show)[1:-1]:
         return found
     raise no_such_version(version)

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Response, WebSocket, WebSocketDisconnect
 
 from neuroslot.records import EventKind
 from neuroslot_registry import queries
-from neuroslot_registry.api.common import After, Before, Limit, OfVersion, Parts, Show, as_json, problems, writing
+from neuroslot_registry.api.common import After, Before, Limit, OfVersion, Show, TheRig, as_json, problems, writing
 from neuroslot_registry.live import Broadcast
 from neuroslot_registry.profile import profile
 from neuroslot_registry.shapes import HistoryEntry, Lane, Profile, StartLine, StoredEvent, StoredLap
@@ -22,7 +22,7 @@ router = APIRouter(tags=["track"])
 
 @router.get("/laps", response_model=list[StoredLap])
 def laps(
-    service: Parts,
+    rig: TheRig,
     limit: Limit = 100,
     lane: Annotated[int, Query(ge=1, le=2, description="1 is the controlled car, 2 the one beside it.")] = 1,
     version: OfVersion = None,
@@ -33,12 +33,12 @@ def laps(
 ) -> Response:
     """Flying laps, newest first."""
     where = {"show": show, "lane": lane, "driver": version, "track_id": track_id}
-    return as_json(queries.page(service.registry.database, "laps", limit, before, after, None, **where))
+    return as_json(queries.page(rig.registry.database, "laps", limit, before, after, None, **where))
 
 
 @router.get("/events", response_model=list[StoredEvent])
 def events(
-    service: Parts,
+    rig: TheRig,
     limit: Limit = 100,
     kind: EventKind | None = None,
     before: Before = None,
@@ -46,41 +46,41 @@ def events(
     show: Show = 0,
 ) -> Response:
     """Crashes, stalls, put-backs, faults and swaps, newest first."""
-    return as_json(queries.page(service.registry.database, "events", limit, before, after, show=show, kind=kind))
+    return as_json(queries.page(rig.registry.database, "events", limit, before, after, show=show, kind=kind))
 
 
 @router.get("/history", response_model=list[HistoryEntry], tags=["policies"])
-def history(service: Parts, limit: Limit = 1000, before: Before = None, after: After = None) -> Response:
+def history(rig: TheRig, limit: Limit = 1000, before: Before = None, after: After = None) -> Response:
     """Every change to the run and to which policy drives, with its reason, newest first."""
-    return as_json(queries.page(service.registry.database, "history", limit, before, after, show=0))
+    return as_json(queries.page(rig.registry.database, "history", limit, before, after, show=0))
 
 
 @router.get("/profile")
-def lap_profile(service: Parts, version: OfVersion = None, show: Show = 0) -> Profile:
+def lap_profile(rig: TheRig, version: OfVersion = None, show: Show = 0) -> Profile:
     """Throttle, speed and failures by position. Without a version, the champion's."""
-    return profile(service.registry, service.follower.steps, version, show)
+    return profile(rig.registry, rig.follower.steps, version, show)
 
 
-@router.get("/lane", responses=problems(404, 503))
-def lane(service: Parts) -> Lane:
+@router.get("/lane", responses=problems(503))
+def lane(rig: TheRig) -> Lane:
     """The lane as the camera sees it now."""
-    return service.vision.lane()
+    return rig.vision.lane()
 
 
-@router.put("/start-line", status_code=204, **writing(400, 404, 503))
-def move_start_line(service: Parts, line: StartLine) -> None:
+@router.put("/start-line", status_code=204, **writing(400, 503))
+def move_start_line(rig: TheRig, line: StartLine) -> None:
     """Time laps at another position. The track, its data and its policies stay as they are."""
-    service.vision.move_start_line(line.position)
+    rig.vision.move_start_line(line.position)
 
 
 @router.websocket("/live")
-async def live(service: Parts, viewer: WebSocket) -> None:
-    if service.broadcast.viewers >= MOST_VIEWERS:
+async def live(rig: TheRig, viewer: WebSocket) -> None:
+    if rig.broadcast.viewers >= MOST_VIEWERS:
         await viewer.close(1013, f"{MOST_VIEWERS} viewers are watching already")
         return
     await viewer.accept()
     async with asyncio.TaskGroup() as tasks:
-        sending = tasks.create_task(_send_pictures(service.broadcast, viewer))
+        sending = tasks.create_task(_send_pictures(rig.broadcast, viewer))
         while (await viewer.receive())["type"] != "websocket.disconnect":
             pass
         sending.cancel()

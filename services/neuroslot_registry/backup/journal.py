@@ -39,27 +39,32 @@ def dump(store: Store, until: EntryId) -> Iterator[bytes]:
 
 
 @contextmanager
-def staged(store: Store, lines: Iterable[bytes]) -> Iterator[Store]:
-    """The lines, loaded under keys that no rig can have. Whatever is left of those is removed afterwards."""
-    stage = Store(store.client, rig="~restore")
+def staged(store: Store, rig: str, lines: Iterable[bytes]) -> Iterator[None]:
+    """Loads a rig's lines under keys of their own, for `swap_in`. Whatever is left of those is removed afterwards."""
+    stage = _stage(store, rig)
     try:
         with store.explained():
             store.client.delete(*_keys(stage))
             _load(stage, iter(lines))
-        yield stage
+        yield
     finally:
         with suppress(StoreError), store.explained():
             store.client.delete(*_keys(stage))
 
 
-def swap_in(stage: Store, store: Store) -> None:
-    """All keys change at one instant."""
+def swap_in(store: Store, rigs: Iterable[str]) -> None:
+    """At one instant, each rig's keys become what was staged for it, or nothing."""
     with store.explained(), store.client.pipeline(transaction=True) as commands:
-        commands.delete(*_keys(store))
-        for source, target in zip(_keys(stage), _keys(store), strict=True):
-            if stage.client.exists(source):
-                commands.rename(source, target)
+        for rig in rigs:
+            for source, target in zip(_keys(_stage(store, rig)), _keys(Store(store.client, rig)), strict=True):
+                commands.delete(target)
+                if store.client.exists(source):
+                    commands.rename(source, target)
         commands.execute()
+
+
+def _stage(store: Store, rig: str) -> Store:
+    return Store(store.client, f"~restore~{rig}")
 
 
 def _load(stage: Store, lines: Iterator[bytes]) -> None:

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from neuroslot.errors import NeuroslotError
-from neuroslot_registry.database import FILE_NAME
+from neuroslot.settings import RIG_NAME
 
 FORMAT_VERSION = 1
-MANIFEST, JOURNAL, DATABASE = "manifest.json", "journal.jsonl", f"registry/{FILE_NAME}"
+MANIFEST, JOURNALS = "manifest.json", "journals"
 FOLDERS = ("registry", "vision", "kiosk", "learner")
 """The secrets lie beside these. The controller's folder stays out as well, since it remembers that the car may move."""
 
@@ -27,12 +28,17 @@ class Versioned(BaseModel):
 class Manifest(Versioned):
     format_version: int = FORMAT_VERSION
     created_at: datetime
+    rigs: list[Annotated[str, Field(pattern=RIG_NAME)]]
     policies: int = 0
     laps: int = 0
     transitions: int = 0
 
     def __str__(self) -> str:
         return f"{self.policies:,} policies, {self.laps:,} laps and {self.transitions:,} transitions"
+
+
+def journal_name(rig: str) -> str:
+    return f"{JOURNALS}/{rig}.jsonl"
 
 
 @contextmanager

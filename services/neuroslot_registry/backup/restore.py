@@ -6,11 +6,12 @@ import shutil
 import sqlite3
 import tempfile
 import zipfile
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from neuroslot.archive import rig_folder, stored_rigs
 from neuroslot.data_folder import UNFINISHED_RESTORE, vacated
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import sync, write_atomically
@@ -19,7 +20,8 @@ from neuroslot.settings import StackSettings
 from neuroslot.store import EntryId, Store
 from neuroslot_registry.backup import journal
 from neuroslot_registry.backup.create import write_backup
-from neuroslot_registry.backup.layout import DATABASE, FOLDERS, JOURNAL, MANIFEST, Manifest, open_backup
+from neuroslot_registry.backup.layout import FOLDERS, JOURNALS, MANIFEST, Manifest, journal_name, open_backup
+from neuroslot_registry.database import FILE_NAME
 from neuroslot_registry.registry import RUNNING_FILE, Registry
 
 
@@ -32,36 +34,42 @@ class Restored(NamedTuple):
 def restore(settings: StackSettings, source: Path, replace: bool) -> Restored:
     """Services that use the folder stop for it, and find the restored data when they are started again."""
     data = settings.data
-    with open_backup(source) as (bundle, manifest), open_store(settings, create=True) as store:
-        in_use = _holds_data(data, store)
+    with open_backup(source) as (bundle, manifest), open_store(settings, create=True) as store, ExitStack() as held:
+        in_use = _holds_data(data, [Store(store.client, rig) for rig in manifest.rigs])
         if in_use and not replace:
             raise NeuroslotError(f"{data} or its Redis holds data already; add --replace, or name another with --data")
         data.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=data, prefix=".restoring-") as name, bundle.open(JOURNAL) as lines:
-            unpacked = Path(name)
-            _unpack(bundle, unpacked)
-            with journal.staged(store, lines) as stage, vacated(data):
-                _prepare_registry(unpacked, manifest, _last_version(data))
-                for path in unpacked.rglob("*"):
-                    sync(path)
-                replaced = data / f"replaced-{datetime.now():%Y%m%d-%H%M%S-%f}.zip" if in_use else None
-                if replaced:
-                    write_backup(data, store, replaced, salvage=True)
-                write_atomically(data / UNFINISHED_RESTORE, b"")
-                journal.swap_in(stage, store)
-                _swap_folders(unpacked, data)
-                (data / UNFINISHED_RESTORE).unlink()
-                sync(data)
+        unpacked = Path(held.enter_context(tempfile.TemporaryDirectory(dir=data, prefix=".restoring-")))
+        _unpack(bundle, unpacked)
+        for rig in manifest.rigs:
+            with bundle.open(journal_name(rig)) as lines:
+                held.enter_context(journal.staged(store, rig, lines))
+
+        held.enter_context(vacated(data))
+        for rig in stored_rigs(unpacked):
+            _prepare(rig_folder(unpacked, rig), manifest, _last_version(rig_folder(data, rig) / FILE_NAME))
+        for path in unpacked.rglob("*"):
+            sync(path)
+        replaced = data / f"replaced-{datetime.now():%Y%m%d-%H%M%S-%f}.zip" if in_use else None
+        rigs = {*manifest.rigs, *stored_rigs(data)}
+        if replaced:
+            write_backup(data, store, sorted(rigs), replaced, salvage=True)
+
+        write_atomically(data / UNFINISHED_RESTORE, b"")
+        journal.swap_in(store, rigs)
+        _swap_folders(unpacked, data)
+        (data / UNFINISHED_RESTORE).unlink()
+        sync(data)
     return Restored(manifest, replaced)
 
 
-def _holds_data(data: Path, store: Store) -> bool:
-    return store.last_id() != EntryId() or any(any((data / folder).glob("[!.]*")) for folder in FOLDERS)
+def _holds_data(data: Path, stores: list[Store]) -> bool:
+    in_redis = any(store.last_id() != EntryId() for store in stores)
+    return in_redis or any(any((data / folder).glob("[!.]*")) for folder in FOLDERS)
 
 
 def _unpack(bundle: zipfile.ZipFile, folder: Path) -> None:
-    bundle.getinfo(DATABASE)
-    members = [member for member in bundle.infolist() if member.filename not in (MANIFEST, JOURNAL)]
+    members = [member for member in bundle.infolist() if member.filename.partition("/")[0] not in (MANIFEST, JOURNALS)]
     if (needed := sum(member.file_size for member in members)) > shutil.disk_usage(folder).free:
         raise NeuroslotError(f"the backup needs {needed >> 20} MiB on the disk of {folder.parent}; free some space")
     for member in members:
@@ -69,11 +77,11 @@ def _unpack(bundle: zipfile.ZipFile, folder: Path) -> None:
         if len(parts) == 0 or parts[0] not in FOLDERS or ".." in parts:
             raise zipfile.BadZipFile(member.filename)
         bundle.extract(member, folder)
-    (folder / "registry" / RUNNING_FILE).unlink(missing_ok=True)
 
 
-def _prepare_registry(unpacked: Path, manifest: Manifest, last_version: int) -> None:
-    registry = Registry(unpacked / "registry")
+def _prepare(folder: Path, manifest: Manifest, last_version: int) -> None:
+    (folder / RUNNING_FILE).unlink(missing_ok=True)
+    registry = Registry(folder)
     with closing(registry.database), registry.edit() as draft:
         draft.note("restored", f"from the backup of {manifest.created_at:%Y-%m-%d %H:%M} UTC")
         # Versions that were given out here after the backup was taken are not given out again.
@@ -84,9 +92,9 @@ def _prepare_registry(unpacked: Path, manifest: Manifest, last_version: int) -> 
         draft.db.execute("UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = 'policies'", [last_version])
 
 
-def _last_version(data: Path) -> int:
-    if (data / DATABASE).exists():
-        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(data / DATABASE)) as db:
+def _last_version(database: Path) -> int:
+    if database.exists():
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(database)) as db:
             for (version,) in db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'policies'"):
                 return int(version)
     return 0

@@ -57,7 +57,7 @@ def test_nothing_is_sent_to_a_stopped_track_or_to_another_one(log, tmp_path):
     write_steps(log, random_driving(600), "elsewhere")
     flags = "--from", log, "--screen", "track", "--registry-url", settings.registry_url, "--token", TOKEN
     with serving(settings, threading.Event(), lambda app, service: None) as service, client_for(settings) as api:
-        service.registry.see_track(TRACK)
+        service.own.registry.see_track(TRACK)
         with pytest.raises(NeuroslotError, match="the run is stopped"):
             train(*flags, "--out", tmp_path)
         api.post("/run/start").raise_for_status()
