@@ -24,6 +24,22 @@ PATCH_PIN = complex(38, 19.5)
 PIN_FROM_NOSE = 0.14
 """As a share of the car's length."""
 MOST_STEPS = 6
+DAMPING = np.diag([0.1, 0.1, 10, 30, 0.002])
+DARK_TRACK = 55.0
+
+
+class Tally(NamedTuple):
+    """Sums over the pixels of a fit."""
+
+    telling: float
+    """Those in which the car would differ from the track."""
+    showing: float
+    """Those of them in which it is seen."""
+    pixels: float
+    misfit: float
+    rim: float
+    """Those just outside the car."""
+    odd_rim: float
 
 
 class Sighting(NamedTuple):
@@ -85,24 +101,28 @@ class Appearance:
     def fit(self, seen: Image, bare: Image, light: Image, guess: Pose, smear: float = 0.0) -> Sighting:
         """Settle a close guess. `seen` and `bare` are patches cut at it; `smear` is the motion blur, in car lengths."""
         layers = self.layers if smear * PER_LENGTH < 1.5 else cv2.filter2D(self.layers, -1, _box(smear * PER_LENGTH))
-        terms, sums = np.array([PATCH_PIN.real, PATCH_PIN.imag, 0.0, 1.0]), np.empty((6, 5))
         tolerance = 0.45 * self.contrast * float(light[1])
-        damping = np.diag([1.0, 1.0, 100.0, 300.0]) * tolerance**2 * 0.1
+        damping = DAMPING * tolerance**2
+        # Glare that lies on the car lies on the track under it too, so there is no more of it than that is bright.
+        most_glare = max(min(cv2.mean(bare[16:24, 20:40])[:3]) - DARK_TRACK, 0) * float(light[1])
+        x, y, angle, brightness, glare = PATCH_PIN.real, PATCH_PIN.imag, 0.0, 1.0, most_glare / 2
+        normal, counts = np.empty((5, 6)), np.empty(len(Tally._fields))
         for _ in range(MOST_STEPS):
-            linearise_fit(seen, bare, layers, light, self.pin, terms, tolerance, sums)
-            along, across, turn, brighter = cv2.solve(sums[:4, :4] + damping, sums[:4, 4:])[1].ravel().tolist()
-            shift = -complex(along, across) * cmath.rect(1, terms[2])
-            terms += shift.real, shift.imag, turn, brighter
-            terms[3] = min(max(terms[3], 0.6), 1.6)
-            if abs(shift) + PER_LENGTH / 2 * abs(turn) < 0.12:
+            terms = np.array([x, y, angle, brightness, glare])
+            linearise_fit(seen, bare, layers, light, self.pin, terms, tolerance, normal, counts)
+            normal[4, 4] += 1e9 * (most_glare < 5)
+            along, across, turn, brighter, paler = cv2.solve(normal[:, :5] + damping, normal[:, 5:])[1].ravel().tolist()
+            shift = -complex(along, across) * cmath.rect(1, angle)
+            x, y, angle = x + shift.real, y + shift.imag, angle + turn
+            brightness, glare = min(max(brightness + brighter, 0.55), 1.6), min(max(glare + paler, 0), most_glare)
+            if abs(shift) + PER_LENGTH / 2 * abs(turn) + abs(brighter) < 0.12:
                 break
-        x, y, angle, _ = terms.tolist()
-        possible, shown, misfit, pixels = sums[4, :4].tolist()
+        tally = Tally(*counts.tolist())
         moved = (complex(x, y) - PATCH_PIN) * cmath.rect(1 / PER_LENGTH, guess.heading)
-        possible = max(possible, 0.1 * self._area)
+        shown = tally.showing / max(tally.telling, 0.1 * self._area)
         # Something of the car's colour that goes on beyond its outline, such as an arm, is not the car.
-        shown *= min(1.0, 1.35 * (1 - float(sums[5, 1] / (sums[5, 0] + 1))))
-        return Sighting(Pose(guess.point + moved, guess.heading + angle), shown / possible, misfit / (pixels + 1))
+        shown *= min(1.0, 1.35 * (1 - tally.odd_rim / (tally.rim + 1)))
+        return Sighting(Pose(guess.point + moved, guess.heading + angle), shown, tally.misfit / (tally.pixels + 1))
 
     @cached_property
     def _area(self) -> float:

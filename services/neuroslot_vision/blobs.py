@@ -41,8 +41,10 @@ class Blob:
         return abs(self.axis)
 
 
-def find_blobs(seen: Image, background: Background, differences: Difference, time_s: float) -> tuple[list[Blob], Image]:
-    """The blobs, and a mask of what is too large to be one: people and their arms."""
+def find_blobs(
+    seen: Image, before: Image, background: Background, differences: Difference, time_s: float
+) -> tuple[list[Blob], Image]:
+    """The blobs that have moved since `before`, and a mask of what is too large to be one: people and their arms."""
     mask = cv2.morphologyEx(differences.mask, cv2.MORPH_OPEN, SQUARE)
     mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, SQUARE, iterations=2)
     height, width = mask.shape
@@ -55,7 +57,7 @@ def find_blobs(seen: Image, background: Background, differences: Difference, tim
         large = max(w, h) > LONGEST_SHARE * max(width, height)
         if large or x == 0 or y == 0 or x + w == width or y + h == height:
             cv2.drawContours(people, [contour], 0, 255, cv2.FILLED if filled > 0.15 else 1)
-        elif filled > 0.25:
+        elif filled > 0.25 and _has_stirred(seen, before, contour, differences.threshold):
             small.append(contour)
     small = sorted((contour for contour in small if not _beside(people, contour)), key=cv2.contourArea, reverse=True)
     return [_measure(seen, background, differences, time_s, parts) for parts in _assemble(small[:MOST_BLOBS])], people
@@ -85,6 +87,13 @@ def _in_a_row(large: Image, small: Image) -> bool:
     sides = [sorted(cv2.minAreaRect(part)[1]) for part in (large, small)]
     two_cars = all(long > 1.7 * short for short, long in sides) and sides[1][1] > 0.7 * sides[0][1]
     return bool(gap < width and width < 1.25 * max(np.ptp(part.imag) for part in turned) + 1 and not two_cars)
+
+
+def _has_stirred(seen: Image, before: Image, contour: Image, threshold: float) -> bool:
+    """The place that a car has left differs from the background too, but it stays as it is."""
+    x, y, w, h = cv2.boundingRect(contour)
+    changes = cv2.absdiff(seen[y : y + h, x : x + w], before[y : y + h, x : x + w]).max(axis=2)
+    return bool(np.count_nonzero(changes > 1.5 * threshold) > 0.1 * cv2.contourArea(contour))
 
 
 def _beside(people: Image, contour: Image) -> bool:

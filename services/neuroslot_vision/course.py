@@ -21,6 +21,8 @@ from neuroslot_vision.jobs import Work
 STEP = 0.125
 SMOOTHING = 0.25
 """The lane follows its sightings down to about this scale."""
+MEMORY = 1.0
+"""How far into a tunnel the lane keeps the curvature that it went in with."""
 
 
 class Place(NamedTuple):
@@ -124,13 +126,13 @@ def _places(course: Course, pins: Points, headings: Floats) -> tuple[Floats, Flo
 
 
 def _smooth_loop(pins: Points, distances: Floats, weights: Floats, length: float, scale: float) -> Course:
-    """Penalised least squares. The penalty is on the third derivative, so a bend goes on through a tunnel."""
+    """Penalised least squares. Changes of curvature cost more than curvature, so a bend goes on into a tunnel."""
     count = max(round(length / STEP), 16)
     whole, part = np.divmod(distances / length % 1 * count, 1)
     rows, nodes = np.tile(np.arange(len(pins)), 2), np.concatenate([whole, whole + 1]).astype(int) % count
     design = sparse.csr_array((np.concatenate([1 - part, part]), (rows, nodes)), shape=(len(pins), count))
     step = sparse.eye_array(count, k=1) + sparse.eye_array(count, k=1 - count) - sparse.eye_array(count)
-    rough = step @ step @ step
+    rough = sparse.vstack([step @ step @ step, STEP / MEMORY * step @ step])
     # Sightings that lie further apart than the scale cannot support it.
     stiffness = (max(scale, 0.8 * length / len(pins)) / STEP) ** 6 * weights.sum() / count
     weighted = design.T @ sparse.diags_array(weights)

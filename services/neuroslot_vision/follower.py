@@ -22,6 +22,10 @@ RESTING = 2.0
 HAND_LINGERS_S = 0.15
 FRESH_S = 0.12
 """For this long after a sighting, the car is taken to lie as it did then."""
+THROW = 0.75
+"""How far from its path a car that leaves its slot is looked for: as far as the other lane."""
+EMERGING = (0.0, 0.0), (-0.2, 0.0), (0.2, 0.0), (0.0, -0.35), (0.0, 0.35)
+"""Offsets and slips at which a car may come back into view."""
 CONFIRM_S = 0.12
 VANISHED_S = 0.1
 OVERDUE_S = 0.6
@@ -80,12 +84,15 @@ class Follower:
         unseen_s, expected = time_s - motion.time_s, motion.expected(time_s)
         fresh, smear = unseen_s < FRESH_S, self._smear(self._exposure_s)
         furthest = expected + 0.7 + min(20 * unseen_s**2, (abs(self.speed) + 3) * unseen_s)
-        like = self._place if fresh else self._place._replace(offset=0.0, slip_rad=0.0)
-        found = search.along_lane(scene, car, self.course, motion.distance - 0.4, furthest, like, smear)
+        _, offset, slip_rad = self._place
+        stances = [(offset, slip_rad + turn) for turn in (0.0, -0.25, 0.25)] if fresh else EMERGING
+        found = search.along_lane(scene, car, self.course, (motion.distance - 0.4, furthest), stances, smear)
         sighting, near = found if found and found[0].shown > search.SEEN else (None, expected)
         if sighting is None and fresh and not shaken:
             thrown = Pose(self._last.point + self._drift * unseen_s, self._last.heading)
-            sighting = search.around(scene, car, thrown, min(0.15 + 4 * unseen_s, 0.3), smear)
+            sighting = search.around(scene, car, thrown, THROW, smear)
+            if sighting and other and abs(other.point - sighting.pose.point) < 0.6:
+                sighting = None
         if sighting and not (other and abs(other.point - sighting.pose.point) < 0.3):
             place = self.course.place(sighting.pose, near)
             if self._judge.plain(place) or (sighting.shown > 0.72 and not shaken):
@@ -101,9 +108,11 @@ class Follower:
         self.status, self.speed, self.down_since_s = Status.ON_TRACK, self._motion.speed, time_s
         if shaken:
             return
-        unsure = self.unbroken < 1 or bool(self.course.covered[self.course.index(place.distance)])
-        bend = float(self.course.curvature[self.course.index(place.distance)])
-        if self._judge.has_left(time_s, place, bend, unsure):
+        guessed = (
+            self.unbroken < 1
+            or self.course.covered[self.course.between(place.distance - 0.4, place.distance + 0.4)].any()
+        )
+        if self._judge.has_left(place, 0.3 * guessed + 0.4 * max(0.9 - sighting.shown, 0)):
             self._lose(Status.OFF_TRACK)
         elif self._motion.stopped_dead():
             self._lose(Status.OFF_TRACK)
@@ -149,7 +158,7 @@ class Follower:
         if abs(time_s - self._searched_s) < SEARCH_EVERY_S:
             return
         self._searched_s = time_s
-        found = search.along_lane(scene, car, course, 0.0, course.length, None)
+        found = search.along_lane(scene, car, course)
         place = course.place(found[0].pose, found[1]) if found and found[0].shown > search.SEEN else None
         lenient = time_s - self.down_since_s > BENEFIT_OF_DOUBT_S
         if not (found and place and self._judge.in_slot(place, lenient)):

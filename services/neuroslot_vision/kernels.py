@@ -100,19 +100,27 @@ def score_poses(
         out[pose] = (bare_cost - car_cost) / (bare_cost + car_cost + len(probes))
 
 
-@njit("void(u1[:,:,::1], f4[:,:,::1], f4[:,:,::1], f4[::1], c16, f8[::1], f8, f8[:,::1])", **FAST)
+@njit("void(u1[:,:,::1], f4[:,:,::1], f4[:,:,::1], f4[::1], c16, f8[::1], f8, f8[:,::1], f8[::1])", **FAST)
 def linearise_fit(
-    seen: Image, bare: Image, car: Image, light: Image, origin: complex, guess: Floats, tolerance: float, out: Floats
+    seen: Image,
+    bare: Image,
+    car: Image,
+    light: Image,
+    origin: complex,
+    guess: Floats,
+    tolerance: float,
+    normal: Floats,
+    tally: Floats,
 ) -> None:
     """One Gauss-Newton step of laying the car over the bare scene so that it gives what is seen.
 
-    `guess` is x, y, angle and the car's brightness; `origin` is the pixel of `car` that lies at x, y. Pixels that
-    are further than `tolerance` from the model count little, so whatever covers the car does not pull it.
-    Rows 0 to 3 of `out` get the normal equations, and row 4 four sums over the pixels: those that could show the
-    car, those that do, their misfit, and their number. Row 5 counts the pixels around the car, and the odd ones there.
+    `guess` is x, y, angle, the car's brightness and the glare on it; `origin` is the pixel of `car` that lies at x, y.
+    Pixels that are further than `tolerance` from the model count little, so whatever covers the car does not pull it.
+    `normal` gets the normal equations, and `tally` the fields of `appearance.Tally`.
     """
-    cos, sin, brightness, scale = math.cos(guess[2]), math.sin(guess[2]), guess[3], tolerance * tolerance
-    out[:] = 0.0
+    cos, sin, brightness, glare, scale = math.cos(guess[2]), math.sin(guess[2]), guess[3], guess[4], tolerance**2
+    layer, rows = np.empty((4, 3)), np.empty((3, 6))
+    normal[:], tally[:] = 0.0, 0.0
     for y in range(seen.shape[0]):
         for x in range(seen.shape[1]):
             along = (x - guess[0]) * cos + (y - guess[1]) * sin
@@ -124,65 +132,38 @@ def linearise_fit(
             if car[i, j, 3] + car[i, j + 1, 3] + car[i + 1, j, 3] + car[i + 1, j + 1, 3] == 0:
                 continue
             if bare[y, x, 0] + bare[y, x, 1] + bare[y, x, 2] == 0:  # beyond the picture's edge
-                out[4, 0] += 0.5 * car[i, j, 3]
+                tally[0] += 0.5 * car[i, j, 3]
                 continue
-            u, v = u - j, v - i
-            opacity = opacity_u = opacity_v = car_misfit = bare_misfit = contrast = 0.0
-            uu = uv = vv = ub = vb = bb = ur = vr = br = 0.0
-            for channel in range(3, -1, -1):
-                top_slope = car[i, j + 1, channel] - car[i, j, channel]
-                low_slope = car[i + 1, j + 1, channel] - car[i + 1, j, channel]
-                top = car[i, j, channel] + u * top_slope
-                slope_v = car[i + 1, j, channel] + u * low_slope - top
-                value, slope_u = top + v * slope_v, top_slope + v * (low_slope - top_slope)
-                if channel == 3:
-                    opacity, opacity_u, opacity_v = value, slope_u, slope_v
-                    continue
-                under, lit = bare[y, x, channel] * light[channel], light[channel] * brightness
-                model = min(value * lit + (1 - opacity) * under, 255.0)
-                residual = seen[y, x, channel] - model
-                du, dv, db = (
-                    slope_u * lit - opacity_u * under,
-                    slope_v * lit - opacity_v * under,
-                    value * light[channel],
-                )
-                car_misfit += residual * residual
-                bare_misfit += (seen[y, x, channel] - under) ** 2
+            for c in range(4):  # each layer's value, and its slopes along and across
+                top_slope, low_slope = car[i, j + 1, c] - car[i, j, c], car[i + 1, j + 1, c] - car[i + 1, j, c]
+                top = car[i, j, c] + (u - j) * top_slope
+                layer[c, 2] = car[i + 1, j, c] + (u - j) * low_slope - top
+                layer[c, 1] = top_slope + (v - i) * (low_slope - top_slope)
+                layer[c, 0] = top + (v - i) * layer[c, 2]
+            car_misfit = bare_misfit = contrast = 0.0
+            for c in range(3):
+                under, lit = bare[y, x, c] * light[c], light[c] * brightness
+                model = min(layer[c, 0] * lit + under + layer[3, 0] * (glare - under), 255.0)
+                rows[c, 0] = layer[c, 1] * lit + layer[3, 1] * (glare - under)
+                rows[c, 1] = layer[c, 2] * lit + layer[3, 2] * (glare - under)
+                rows[c, 2] = across * rows[c, 0] - along * rows[c, 1]
+                rows[c, 3], rows[c, 4], rows[c, 5] = layer[c, 0] * light[c], layer[3, 0], seen[y, x, c] - model
+                car_misfit += rows[c, 5] ** 2
+                bare_misfit += (seen[y, x, c] - under) ** 2
                 contrast += (model - under) ** 2
-                uu, uv, vv, ub, vb, bb = (
-                    uu + du * du,
-                    uv + du * dv,
-                    vv + dv * dv,
-                    ub + du * db,
-                    vb + dv * db,
-                    bb + db * db,
-                )
-                ur, vr, br = ur + du * residual, vr + dv * residual, br + db * residual
             weight = (scale / (scale + car_misfit)) ** 2
-            turn_u, turn_v = across * uu - along * uv, across * uv - along * vv
-            out[0, 0] += weight * uu
-            out[0, 1] += weight * uv
-            out[0, 2] += weight * turn_u
-            out[0, 3] += weight * ub
-            out[0, 4] += weight * ur
-            out[1, 1] += weight * vv
-            out[1, 2] += weight * turn_v
-            out[1, 3] += weight * vb
-            out[1, 4] += weight * vr
-            out[2, 2] += weight * (across * turn_u - along * turn_v)
-            out[2, 3] += weight * (across * ub - along * vb)
-            out[2, 4] += weight * (across * ur - along * vr)
-            out[3, 3] += weight * bb
-            out[3, 4] += weight * br
+            for a in range(5):
+                for b in range(a, 6):
+                    normal[a, b] += weight * (
+                        rows[0, a] * rows[0, b] + rows[1, a] * rows[1, b] + rows[2, a] * rows[2, b]
+                    )
             telling = contrast * contrast / (contrast * contrast + scale * scale)
-            out[4, 0] += telling
-            if car_misfit < bare_misfit and car_misfit < 0.3 * contrast:
-                out[4, 1] += telling
-            out[4, 2] += car_misfit / (scale + car_misfit)
-            out[4, 3] += 1
-            if opacity < 0.25:
-                out[5, 0] += 1
-                out[5, 1] += car_misfit > 1.5 * scale
-    for row in range(4):
-        for column in range(row):
-            out[row, column] = out[column, row]
+            tally[0] += telling
+            tally[1] += telling * (car_misfit < bare_misfit and car_misfit < 0.3 * contrast)
+            tally[2] += 1
+            tally[3] += car_misfit / (scale + car_misfit)
+            tally[4] += layer[3, 0] < 0.25
+            tally[5] += layer[3, 0] < 0.25 and car_misfit > 1.5 * scale
+    for a in range(5):
+        for b in range(a):
+            normal[a, b] = normal[b, a]

@@ -6,6 +6,7 @@ import cmath
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from neuroslot_vision.appearance import CANVAS, CANVAS_MIDDLE, PATCH, PER_LENGTH, Appearance, Sighting, patch_at
 from neuroslot_vision.blobs import Blob
@@ -50,7 +51,7 @@ def map_lane(loop: Loop, view: Homography) -> Work[Lane | None]:
         if index % 25 == 0:
             yield
     shown = np.array([sighting.shown for sighting in sightings])
-    good = shown > max(0.5, 0.8 * np.median(shown))
+    good = shown > np.maximum(0.5, 0.87 * median_filter(shown, 9))
     lap = slice(np.count_nonzero(good[: loop.lap.start]), np.count_nonzero(good[: loop.lap.stop]))
     if lap.stop - lap.start < max(12, 0.5 * len(loop.lap)):
         return None

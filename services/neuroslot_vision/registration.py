@@ -42,11 +42,18 @@ def register(reference: Image, image: Image, guess: Homography) -> Work[Homograp
     yield
     new = _detail(image)
     yield
-    best, support = yield from _refine(old, new, guess)
-    if support < 0.6 and (rough := (yield from _match_features(old, new))) is not None:
-        other, other_support = yield from _refine(old, new, rough)
-        if other_support > support:
-            best, support = other, other_support
+    corners = cv2.goodFeaturesToTrack(old, 300, 0.01, 10)
+    if corners is None or len(corners) < FEWEST_MATCHES:
+        return None
+    # The guess wins a close contest: if only the scenery has changed, the view should stay exactly as it is.
+    best, support = guess, _support(old, new, corners, guess) + 0.03
+    for match in (False, True):
+        rough = (yield from _match_features(old, new)) if match else guess
+        refined = None if rough is None else (yield from _refine(old, new, corners, rough))
+        if refined is not None and (found := _support(old, new, corners, refined)) > support:
+            best, support = refined, found
+        if support > 0.55:
+            break
     return best if support > 0.2 else None
 
 
@@ -89,12 +96,8 @@ def _match_features(old: Image, new: Image) -> Work[Homography | None]:
     return _homography(pairs[:, 0], pairs[:, 1], 3.0)
 
 
-def _refine(old: Image, new: Image, homography: Homography) -> Work[tuple[Homography, float]]:
-    """A better homography, and the share of the old picture's corners that then look the same in the new one."""
+def _refine(old: Image, new: Image, corners: Image, homography: Homography) -> Work[Homography | None]:
     size = new.shape[1], new.shape[0]
-    corners = cv2.goodFeaturesToTrack(old, 300, 0.01, 10)
-    if corners is None or len(corners) < FEWEST_MATCHES:
-        return homography, 0.0
     for levels in (2, 0):
         yield
         warped = cv2.warpPerspective(old, homography, size, borderValue=128)
@@ -104,12 +107,16 @@ def _refine(old: Image, new: Image, homography: Homography) -> Work[tuple[Homogr
         )
         alike = (found.ravel() == 1) & (_likeness(warped, before, new, after) > 0.6)
         if (correction := _homography(before[alike], after[alike], 1.0)) is None:
-            return homography, 0.0
+            return None
         homography = correction @ homography
-    yield
+    return homography
+
+
+def _support(old: Image, new: Image, corners: Image, homography: Homography) -> float:
+    """How much the old picture's corners look the same in the new one, from 0 to 1."""
     there = cv2.perspectiveTransform(corners, homography)
-    warped = cv2.warpPerspective(old, homography, size, borderValue=128)
-    return homography, float(np.mean(_likeness(warped, there, new, there) > 0.7))
+    warped = cv2.warpPerspective(old, homography, (new.shape[1], new.shape[0]), borderValue=128)
+    return float(np.clip(2 * _likeness(warped, there, new, there) - 1, 0, 1).mean())
 
 
 def _likeness(first: Image, in_first: Image, second: Image, in_second: Image) -> Image:

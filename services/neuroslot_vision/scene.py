@@ -60,7 +60,7 @@ class Scene:
         seen, bare = self._cut(grid, (HAND_GRID, HAND_GRID))
         light = self.background.light
         # Anything from full light to a deep shadow leaves the scenery what it is.
-        differences = difference(seen, bare, light, np.full(seen.shape[:2], 0.85, np.float32), 0.42)
+        differences = difference(seen, bare, light, np.full(seen.shape[:2], 0.95, np.float32), 0.46)
         foreign = (differences.distance > max(differences.threshold, 20 * float(light[1]))).view(np.uint8)
         _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.erode(foreign, SQUARE))
         touching = np.unique(labels[NEAR_CAR])

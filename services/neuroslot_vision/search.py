@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import cmath
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from neuroslot_vision.appearance import Appearance, Sighting
-from neuroslot_vision.course import Course, Place
+from neuroslot_vision.course import Course
 from neuroslot_vision.geometry import Pose
 from neuroslot_vision.scene import Scene
 
@@ -15,29 +17,34 @@ SEEN = 0.6
 """The share of a car that must show for a sighting to count."""
 NOTHING = -0.6
 """A score so low that a fit is not worth trying."""
-_STEPS = np.linspace(-1, 1, 5)
-_AROUND = np.repeat((_STEPS[:, None] + 1j * _STEPS).ravel(), 3)
-_TURNS = np.tile([-0.3, 0.0, 0.3], 25)
+_TURNS = np.array([-0.3, 0.0, 0.3])
 
 
 def along_lane(
-    scene: Scene, car: Appearance, course: Course, start: float, end: float, like: Place | None, smear: float = 0.0
+    scene: Scene,
+    car: Appearance,
+    course: Course,
+    stretch: tuple[float, float] | None = None,
+    stances: Sequence[tuple[float, float]] = ((0.0, 0.0),),
+    smear: float = 0.0,
 ) -> tuple[Sighting, float] | None:
-    """The best fit between two distances, however poor, and about how far along it is.
+    """The best fit, however poor, on a stretch or on the whole lane, and about how far along it is.
 
-    The car is expected to lie as `like` does, or straight in its slot.
+    `stances` are the offsets and slips to try at each point.
     """
-    indices = course.between(start, end)
-    slips = like.slip_rad + np.array([[0.0], [-0.25], [0.25]]) if like else np.zeros((1, 1))
-    points = course.points[indices] + (1j * like.offset * course.tangents[indices] if like else 0)
-    headings = course.headings[indices] + slips
-    scores = scene.scores(car, np.tile(points, len(slips)), headings.ravel()).reshape(headings.shape)
+    start, end = stretch or (0.0, course.length)
+    indices, (offsets, slips) = course.between(start, end), np.array(stances).T[..., None]
+    points, headings = (
+        course.points[indices] + 1j * offsets * course.tangents[indices],
+        course.headings[indices] + slips,
+    )
+    scores = scene.scores(car, points.ravel(), headings.ravel()).reshape(headings.shape)
     best: tuple[Sighting, float] | None = None
     for _ in range(3):
         row, column = divmod(int(scores.argmax()), len(indices))
         if scores[row, column] < NOTHING:
             break
-        sighting = scene.fit(car, Pose(complex(points[column]), float(headings[row, column])), smear)
+        sighting = scene.fit(car, Pose(complex(points[row, column]), float(headings[row, column])), smear)
         if best is None or sighting.shown > best[0].shown:
             best = sighting, start + column * course.step
         if sighting.shown > SEEN:
@@ -48,7 +55,9 @@ def along_lane(
 
 
 def around(scene: Scene, car: Appearance, pose: Pose, reach: float, smear: float = 0.0) -> Sighting | None:
-    points, headings = pose.point + _AROUND * cmath.rect(reach, pose.heading), pose.heading + _TURNS
+    steps = np.linspace(-reach, reach, 2 * math.ceil(reach / 0.15) + 1)
+    grid = (steps[:, None] + 1j * steps).ravel() * cmath.rect(1, pose.heading)
+    points, headings = np.repeat(pose.point + grid, len(_TURNS)), np.tile(pose.heading + _TURNS, len(grid))
     best = int(scene.scores(car, points, headings).argmax())
     sighting = scene.fit(car, Pose(complex(points[best]), float(headings[best])), smear)
     return sighting if sighting.shown > SEEN else None

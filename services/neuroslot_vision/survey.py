@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable
 from enum import Enum, auto
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from neuroslot_vision.background import Background
 from neuroslot_vision.blobs import Blob, find_blobs
+from neuroslot_vision.geometry import Image
 from neuroslot_vision.picture import Picture
 from neuroslot_vision.trail import BLINK_S, PROVEN, Loop, Trail
 
@@ -18,6 +20,7 @@ SHORTEST_FRAME_S = 0.025
 """Frames that follow closer than this add work and nothing else."""
 PATIENCE_S = 0.7
 """What stays for this long is scenery. A creeping car covers a spot for a third of that."""
+MOMENT_S = 0.06
 UPHEAVAL = 0.25
 """When this share of the picture changes at once, the background is taken afresh."""
 OUTSET_S = 0.35
@@ -48,6 +51,7 @@ class Survey:
         """Something large lies over the place where the car came to rest."""
         self.saw_a_car = False
         self.leader: Trail | None = None
+        self._recent = deque([(time_s, self.opening.frame)], maxlen=2)
         self._trails: list[Trail] = []
         self._subject = subject
         self._strangers: dict[Trail, float] = {}
@@ -65,7 +69,7 @@ class Survey:
         if cv2.countNonZero(differs) > UPHEAVAL * differs.size:
             self.background.learn(picture.whole, differs, 0.0, 0.0)
             return None
-        blobs, people = find_blobs(picture.whole, self.background, differences, time_s)
+        blobs, people = find_blobs(picture.whole, self._remember(picture, time_s), self.background, differences, time_s)
         self.background.learn(picture.whole, cv2.dilate(differs, np.ones((3, 3))), min(abs(elapsed_s), 0.1), PATIENCE_S)
         self._link([blob for blob in blobs if not (known and known(blob.centre))])
         self._choose_leader()
@@ -79,6 +83,12 @@ class Survey:
         loop = self.leader.loop()
         # A gap is either a tunnel or a passing arm, and only a second lap tells which.
         return loop if loop and loop.repeated > (0.88 if loop.has_gaps else 0.25) else None
+
+    def _remember(self, picture: Picture, time_s: float) -> Image:
+        """The picture of a moment ago."""
+        if abs(time_s - self._recent[-1][0]) >= MOMENT_S:
+            self._recent.append((time_s, picture.whole.copy()))
+        return self._recent[0][1]
 
     def best_loop(self) -> Loop | None:
         """Any whole lap that has been seen, for when no more frames will come."""

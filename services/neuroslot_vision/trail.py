@@ -78,6 +78,7 @@ class Trail:
         if not self.proven:
             return distance
         size = abs(math.log(blob.area / self.area)) / (0.5 if unseen_s > BLINK_S else 0.9)
+        size = max(size, abs(math.log(blob.length / self.length)) / 0.4)
         hue = np.abs(blob.colour / (blob.colour.sum() + 1) - self.colour / (self.colour.sum() + 1)).sum() / 0.25
         return max(distance, size, float(hue)) + 0.01 * distance
 
