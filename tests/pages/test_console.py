@@ -163,3 +163,13 @@ def test_twenty_viewers_cost_the_controller_no_tick(champion, stack):
     )
     print(f"{missed:.0f} of {ticks:.0f} ticks were missed")
     assert (ticks > 100, missed) == (True, 0)
+
+
+def test_another_rig_has_its_own_tables_and_its_own_mode(champion, console, stack):
+    stack.registry.request("PUT", "/rig", params={"rig": "annex"}, json={"game": "slotcar"})
+    console.select_option("#rigs", "annex")
+    expect(console).to_have_url(f"{stack.url}/?rig=annex")
+    expect(console.locator("#policies")).to_contain_text("has not registered a policy")
+    console.click("#modes [value=kiosk]")
+    expect(console.locator("#history")).to_contain_text("Mode")
+    assert {rig["name"]: rig["mode"] for rig in stack.get("/rigs")} == {"default": "race", "annex": "kiosk"}

@@ -3,9 +3,9 @@
 import { Operator } from "./operator.js";
 import { PicturePanel } from "./picture.js";
 import { LapChart } from "./shared/chart.js";
-import { byId, fill, onButton, seconds } from "./shared/dom.js";
+import { byId, fill, onButton, seconds, sentence } from "./shared/dom.js";
 import { get, repeat } from "./shared/link.js";
-import { showFigures, showStatus } from "./status.js";
+import { SLOT_CAR, showFigures, showRigs, showStatus } from "./status.js";
 import { bindTables, showHistory, showPolicies, showVisitors } from "./tables.js";
 
 const STATUS_MS = 400;
@@ -57,7 +57,8 @@ function showLaps(laps, policies, records) {
 }
 
 async function showLists(status) {
-  const [policies, history, laps, profile, entries] = await Promise.all([
+  const [rigs, policies, history, laps, profile, entries] = await Promise.all([
+    get("/rigs"),
     fetchPolicies(status),
     get(`/history?limit=${2 * PAGE}`),
     status.track_id ? get(`/laps?limit=${CHART_LAPS}&track_id=${status.track_id}`) : [],
@@ -65,19 +66,22 @@ async function showLists(status) {
     operator.unlocked ? get(`/kiosk/entries?name=${encodeURIComponent(byId("visitor-search").value)}`, operator.token) : [],
   ]);
   [lastLap] = laps;
+  showRigs(rigs, status.rig);
   showFigures(status, lastLap);
   showPolicies(policies, status, operator.unlocked);
   showHistory(history);
   showLaps(laps, policies, status.records);
   picture.showProfile(profile);
   showVisitors(entries);
-  byId("visitors-panel").hidden = !operator.unlocked || !(entries.length || byId("visitor-search").value || status.mode === "kiosk");
+  const exhibits = entries.length || byId("visitor-search").value || status.mode === "kiosk";
+  byId("visitors-panel").hidden = !(operator.unlocked && exhibits && rigs.some(({ name, own }) => own && name === status.rig));
 }
 
 bindTables(operator);
 byId("start").onclick = () => operator.send("POST", "/run/start");
 byId("stop").onclick = () => operator.send("POST", "/run/stop");
 onButton(byId("modes"), ({ value }) => operator.send("PUT", "/mode", { body: { mode: value } }));
+byId("rigs").onchange = ({ target }) => (location.search = new URLSearchParams({ rig: target.value }));
 byId("visitor-search").oninput = refetchLists;
 byId("older-policies").onclick = () => {
   policiesWanted = Math.min(2 * policiesWanted, MOST_POLICIES);
@@ -87,9 +91,13 @@ byId("older-policies").onclick = () => {
 operator.check();
 repeat(STATUS_MS, async () => {
   if (document.hidden) return;
-  const status = await get("/status");
+  const status = await get("/status").catch((error) => {
+    if ([404, 422].includes(error.status)) fill(byId("offline"), `${sentence(error.message)}.`); // no such rig
+    throw error;
+  });
   showStatus(status, operator.unlocked);
   showFigures(status, lastLap);
+  byId("picture-panel").hidden = status.game !== SLOT_CAR;
   picture.framesPerS = status.frames_per_s;
   byId("move-line").disabled = !operator.unlocked || !status.track_id;
 

@@ -3,7 +3,8 @@
 import { byId, counted, fill, html, markPressed, seconds, sentence } from "./shared/dom.js";
 import { crashed } from "./shared/track.js";
 
-const SERVICES = ["vision", "controller", "learner", "redis", "registry"];
+export const SLOT_CAR = "slotcar";
+
 const MODES = {
   train: ["Training", "Candidates get trial laps, and a faster one becomes the champion."],
   race: ["Racing", "Only the champion drives."],
@@ -13,6 +14,7 @@ const MODES = {
 function state(status) {
   const version = status.driving_version;
   if (!status.running) return ["Stopped", "muted"];
+  if (status.game !== SLOT_CAR) return ["Running", "good"];
   if (status.countdown_s > 0) return ["About to move", "human"];
   if (status.services.controller.waiting_for) return ["Waiting", "human"];
   if (status.visitor) return ["A visitor has the car", "human"];
@@ -27,6 +29,7 @@ function state(status) {
 function guidance(status, unlocked) {
   const { car, services } = status;
   const press = unlocked ? "press Start" : "unlock the controls and press Start";
+  if (status.game !== SLOT_CAR) return [`This rig plays ${status.game}`, "It has no camera. Its policies and laps are below.", "muted"];
   if (status.countdown_s > 0) {
     return [`The car moves in ${Math.ceil(status.countdown_s)} s`, "An interrupted run is resuming. Stop cancels it.", "bad"];
   }
@@ -63,9 +66,14 @@ export function showStatus(status, unlocked) {
 
   byId("run").disabled = !unlocked;
   // A car that was stuck needs a fresh start although the run never stopped.
-  byId("start").disabled = status.running && !status.services.controller.waiting_for;
+  byId("start").disabled = status.running && !status.services.controller?.waiting_for;
   markPressed(byId("modes"), status.mode);
-  fill(byId("services"), SERVICES.map((name) => service(name, status.services[name])));
+  fill(byId("services"), Object.entries(status.services).map(([name, health]) => service(name, health)));
+}
+
+export function showRigs(rigs, shown) {
+  byId("rigs").hidden = rigs.length < 2;
+  fill(byId("rigs"), rigs.map(({ name }) => html("option", { selected: name === shown }, name)));
 }
 
 export function showFigures({ records, laps, crashes, transitions }, lastLap) {

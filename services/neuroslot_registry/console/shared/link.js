@@ -4,6 +4,14 @@ const SILENCE_MS = 1500; // The registry speaks at least every 500 ms.
 const RETRY_MS = 400;
 const REQUEST_MS = 5000;
 
+/** The console shows the rig that its own address names. The kiosk belongs to the registry's own rig. */
+function address(path) {
+  const url = new URL(`/api/v1${path}`, location);
+  const rig = location.pathname === "/" && new URLSearchParams(location.search).get("rig");
+  if (rig && !/^\/(kiosk|rigs)/.test(path)) url.searchParams.set("rig", rig);
+  return url.href;
+}
+
 /** A WebSocket that reconnects by itself, and takes silence for a lost connection. */
 export class Link {
   #socket;
@@ -19,7 +27,7 @@ export class Link {
   }
 
   #connect() {
-    this.#socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1${this.path}`);
+    this.#socket = new WebSocket(address(this.path).replace("http", "ws"));
     this.#socket.onopen = () => this.onOpen?.();
     this.#socket.onclose = () => this.#drop();
     this.#socket.onmessage = ({ data }) => {
@@ -47,7 +55,7 @@ export async function request(method, path, { token, body } = {}) {
   const headers = body ? { "Content-Type": "application/json" } : {};
   if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
   const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(REQUEST_MS) };
-  const response = await fetch(`/api/v1${path}`, options).catch(() => {
+  const response = await fetch(address(path), options).catch(() => {
     throw new Error("the registry does not answer");
   });
   if (response.ok) return response;
@@ -71,7 +79,7 @@ export function keepSecretFromAddress(name, onArrival) {
     const secret = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get(name);
     if (!secret) return false;
     localStorage.setItem(name, secret);
-    history.replaceState(null, "", location.pathname);
+    history.replaceState(null, "", location.pathname + location.search);
     return true;
   };
   take();
