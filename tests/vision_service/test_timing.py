@@ -80,12 +80,15 @@ def test_stamps_always_rise_and_are_neither_early_nor_in_the_future(frames):
         ([60, 60, 60, 30, 30, 60], ""),
         ([60, 60, 60, 30], ""),
         ([30, 30, 200, 30, 30], ""),
+        ([60, 60, 60, 0, 0, 4], ""),
         ([12, 12], "only 12 fps"),
     ],
 )
 def test_a_low_rate_is_shown_but_not_a_hiccup(rates, warning):
     meter = RateMeter(0.0)
-    for second, frames in enumerate(rates, 1):
-        meter.count(second, frames)
+    for second, frames in enumerate(rates):
+        for index in range(1, frames + 1):
+            meter.count(second + index / frames, 1)
+        meter.count(second + 1, 0)
     assert warning in meter.warning
     assert bool(warning) == bool(meter.warning)

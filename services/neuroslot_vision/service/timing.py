@@ -15,6 +15,7 @@ FOLLOWING = 0.05
 STALE_S = 0.1
 STALLS_OF_A_SLOW_CAMERA = 3
 SLOWEST_PER_S = 20
+OUTAGE_S = 0.5
 
 
 class FrameClock:
@@ -80,11 +81,16 @@ class RateMeter:
     """The frame rate over each second, and the best that the camera has kept up."""
 
     def __init__(self, now_s: float) -> None:
-        self._since_s, self._count = now_s, 0
+        self._since_s, self._frame_s, self._count = now_s, now_s, 0
         self._recent: deque[float] = deque(maxlen=3)
         self.frames_per_s = self._best = 0.0
 
     def count(self, now_s: float, frames: int) -> None:
+        if frames:
+            if now_s - self._frame_s > OUTAGE_S:  # which has its own message, and says nothing about the rate
+                self._recent.clear()
+                self._since_s, self._count = now_s, -1
+            self._frame_s = now_s
         self._count += frames
         if now_s - self._since_s >= 1.0:
             self.frames_per_s = self._count / (now_s - self._since_s)
