@@ -39,7 +39,7 @@ class Journals:
             was_away = self.away
             try:
                 # With many rigs a pause lets their entries gather, so that each read fetches more than one.
-                pause_s = min(len(self.followers) - 1, 50) / 1000 if self.step(wait_s=0.5) else 0.01
+                pause_s = len(self.followers) / 4000 if self.step(wait_s=0.5) else 0.01
             except StoreError as error:
                 pause_s = RETRY_S
                 if str(error) != was_away:
