@@ -53,6 +53,7 @@ def check_panels(grafana: str) -> str:
 
 def has_data(grafana: str, query: dict[str, Any]) -> bool:
     query = query | {"datasource": {"type": "prometheus", "uid": "prometheus"}, "intervalMs": 1000}
+    query["expr"] = query["expr"].replace("$rig", ".+")  # the browser would fill this in
     answer = http.post(f"{grafana}/api/ds/query", json={"from": "now-5m", "to": "now", "queries": [query]})
     frames = answer.raise_for_status().json()["results"][query["refId"]].get("frames", [])
     return any(any(frame["data"]["values"]) for frame in frames)

@@ -26,23 +26,23 @@ Series = dict[str, str]
 
 
 def racing() -> dashboard.Dashboard:
-    last_lap, record = f"{REGISTRY}_last_lap_seconds", f"{REGISTRY}_record_lap_seconds"
+    last_lap = of_rig("last_lap_seconds")
     records = {
-        "constant throttle record": f'{record}{{holder="constant"}}',
-        "human record": f'{record}{{holder="human"}}',
-        "policy record": f'{record}{{holder="best"}}',
+        "constant throttle record": record("constant"),
+        "human record": record("human"),
+        "policy record": record("best"),
     }
     dashed = properties(
         {"custom.drawStyle": "line", "custom.lineStyle": {"fill": "dash"}, "custom.showPoints": "never"}
     )
     return board(
         "Racing",
-        figure("Champion's lap", f'{record}{{holder="champion"}}', "s", decimals=2),
+        figure("Champion's lap", record("champion"), "s", decimals=2),
         figure("Constant throttle", records["constant throttle record"], "s", decimals=2),
         figure("Human record", records["human record"], "s", decimals=2),
-        figure("Champion's version", f"{REGISTRY}_champion_version"),
-        figure("Laps", f"{REGISTRY}_laps_total"),
-        figure("Crashes", f"{REGISTRY}_crashes_total"),
+        figure("Champion's version", of_rig("champion_version")),
+        figure("Laps", of_rig("laps_total")),
+        figure("Crashes", of_rig("crashes_total")),
         graph(
             "Lap times", {"{{role}}": f"{last_lap} unless {last_lap} == {last_lap} offset $__interval", **records}, "s"
         )
@@ -54,14 +54,14 @@ def racing() -> dashboard.Dashboard:
         .draw_style(common.GraphDrawStyle.POINTS)
         .point_size(6)
         .override_by_regexp(".* record", dashed),
-        strip("Driving policy", {"version": f"{REGISTRY}_driving_version"})
+        strip("Driving policy", {"version": of_rig("driving_version")})
         .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.CONTINUOUS_BL_PU))
         .show_value(common.VisibilityMode.AUTO)
         .height(4),
-        graph("Failure rate", {"last 50 laps": f"{REGISTRY}_failure_ratio"}, "percentunit").description(
+        graph("Failure rate", {"last 50 laps": of_rig("failure_ratio")}, "percentunit").description(
             "Crashes and stalls, as a share of the policies' attempts at a lap."
         ),
-        bars("Where it crashes", {"{{sector}}": f"{REGISTRY}_crashes_by_sector"}, "red").description(
+        bars("Where it crashes", {"{{sector}}": of_rig("crashes_by_sector")}, "red").description(
             "Crashes on this track, in twentieths of the lap."
         ),
         graph("Throttle", {"throttle": f"{CONTROLLER}_throttle"}, "percentunit").max(1),
@@ -71,25 +71,25 @@ def racing() -> dashboard.Dashboard:
 
 def learning() -> dashboard.Dashboard:
     rounds = f"{LEARNER}_round_seconds"
-    fates = f'{REGISTRY}_changes_total{{kind=~"entered|promoted|rejected|rolled_back"}}'
+    fates = of_rig("changes_total", 'kind=~"entered|promoted|rejected|rolled_back"')
     return board(
         "Learning",
-        figure("Driving recorded", f"{REGISTRY}_transitions_stored / 15", "s", decimals=1).span(6),
+        figure("Driving recorded", of_rig("transitions_stored") + " / 15", "s", decimals=1).span(6),
         figure("Rounds", f"{rounds}_count").span(6),
-        figure("Candidates waiting", f"{REGISTRY}_candidates").span(6),
-        figure("Champion's version", f"{REGISTRY}_champion_version").span(6),
+        figure("Candidates waiting", of_rig("candidates")).span(6),
+        figure("Champion's version", of_rig("champion_version")).span(6),
         graph(
             "Transitions",
             {
-                "stored": f"{REGISTRY}_transitions_stored",
-                "of those, archived": f"{REGISTRY}_transitions_archived",
+                "stored": of_rig("transitions_stored"),
+                "of those, archived": of_rig("transitions_archived"),
                 "read by this learner": f"{LEARNER}_transitions_total",
             },
         ),
         graph("Round time", {"mean": f"rate({rounds}_sum[1m]) / rate({rounds}_count[1m])"}, "s"),
         graph("Losses", {"{{name}}": f"{LEARNER}_loss"}),
         bars("Candidates' fate", {"{{kind}}": fates}, "blue"),
-        graph("Champion's lap", {"mean": f'{REGISTRY}_record_lap_seconds{{holder="champion"}}'}, "s"),
+        graph("Champion's lap", {"mean": record("champion")}, "s"),
         graph(
             "Left out",
             {
@@ -104,7 +104,7 @@ def learning() -> dashboard.Dashboard:
 def health() -> dashboard.Dashboard:
     parts = {
         "{{job}}": "up",
-        "redis": f'{REGISTRY}_service_up{{service="redis"}}',
+        "redis": of_rig("service_up", 'service="redis"'),
         "box": f"{CONTROLLER}_box_armed",
     }
     up_or_down = model.ValueMap(
@@ -138,7 +138,7 @@ def health() -> dashboard.Dashboard:
         ),
         graph(
             "Transitions not in Redis",
-            {"buffered": f"{CONTROLLER}_transitions_buffered", "lost": f"{REGISTRY}_transitions_lost"},
+            {"buffered": f"{CONTROLLER}_transitions_buffered", "lost": of_rig("transitions_lost")},
         ),
         graph("CPU cores", {"{{job}}": "rate(process_cpu_seconds_total[$__rate_interval])"}).span(8),
         graph("Memory", {"{{job}}": "process_resident_memory_bytes"}, "bytes").span(8),
@@ -146,8 +146,20 @@ def health() -> dashboard.Dashboard:
     )
 
 
+def of_rig(metric: str, *labels: str) -> str:
+    """One of the registry's metrics, for the rig that is picked at the top of the dashboard."""
+    matchers = ", ".join(['rig=~"$rig"', *labels])
+    return f"{REGISTRY}_{metric}{{{matchers}}}"
+
+
+def record(holder: str) -> str:
+    return of_rig("record_lap_seconds", f'holder="{holder}"')
+
+
 def board(title: str, *panels: Any) -> dashboard.Dashboard:
     others = dashboard.DashboardLink("neuroslot").type(model.DashboardLinkType.DASHBOARDS).tags(["neuroslot"])
+    rig = dashboard.QueryVariable("rig").datasource(SOURCE).query(f"label_values({REGISTRY}_running, rig)")
+    rig.refresh(model.VariableRefresh.ON_DASHBOARD_LOAD).current(model.VariableOption(text="default", value="default"))
     built = (
         dashboard.Dashboard(title)
         .uid(f"neuroslot-{title.lower()}")
@@ -156,6 +168,7 @@ def board(title: str, *panels: Any) -> dashboard.Dashboard:
         .refresh("5s")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(others.placement(IN_PLAIN_SIGHT))
+        .with_variable(rig)
         .annotation(change("Promotions", "promoted", "green"))
         .annotation(change("Rollbacks", "rolled_back", "red"))
     )
@@ -165,7 +178,7 @@ def board(title: str, *panels: Any) -> dashboard.Dashboard:
 
 
 def change(name: str, kind: str, colour: str) -> dashboard.AnnotationQuery:
-    changes = f'{REGISTRY}_changes_total{{kind="{kind}"}}'
+    changes = of_rig("changes_total", f'kind="{kind}"')
     return (
         dashboard.AnnotationQuery()
         .name(name)

@@ -45,7 +45,7 @@ def status(stack):
 
 def ask(stack, query):
     """The series that Grafana would be given for the last five minutes."""
-    promql = query["expr"].replace("$__interval", "1s").replace("$__rate_interval", "4s")
+    promql = query["expr"].replace("$__interval", "1s").replace("$__rate_interval", "4s").replace("$rig", "default")
     path = "query" if query.get("instant") else "query_range"
     span = {"start": time.time() - 300, "end": time.time(), "step": 1}
     answer = http.get(f"{stack.url('prometheus')}/api/v1/{path}", params={"query": promql, **span})

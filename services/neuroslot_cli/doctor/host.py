@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.redis_server import redis_command
+from neuroslot.redis_server import redis_program
 from neuroslot.service import port_error
 from neuroslot.settings import StackSettings
 from neuroslot.store import Store
@@ -57,8 +57,7 @@ def check_port(host: str, port: int) -> Finding:
 
 def check_embedded_redis(data: Path) -> Finding:
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            program = redis_command(Path(scratch), 0)[0]
+        program = redis_program(data)
         version = subprocess.run([program, "--version"], capture_output=True, text=True, check=True, timeout=10).stdout
     except NeuroslotError as error:
         return Finding(Verdict.FAIL, "redis", str(error))

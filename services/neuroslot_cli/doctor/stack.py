@@ -30,7 +30,9 @@ class Stack:
         """The registry knows about all. Without it, those that hold the devices are asked directly."""
         with suppress(httpx.HTTPError, ValidationError):
             url = f"{settings.registry_url.rstrip('/')}/api/v1/status"
-            status = Status.model_validate_json(httpx.get(url, timeout=PATIENCE_S, trust_env=False).content)
+            rig = settings.model_dump(include={"rig"}, exclude_unset=True)
+            answer = httpx.get(url, params=rig, timeout=PATIENCE_S, trust_env=False)
+            status = Status.model_validate_json(answer.content)
             return cls(dict(status.services), status.frames_per_s)
         services, frames_per_s = {}, 0.0
         with open_channel(settings.vision_address) as channel, suppress(grpc.RpcError):
