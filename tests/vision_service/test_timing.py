@@ -40,6 +40,12 @@ def test_true_timestamps_are_followed_when_frames_come_unevenly():
     assert np.abs(errors_ms(taken_s, taken_s + 1234.5)).max() < 0.3
 
 
+def test_no_grid_is_forced_on_uneven_frames_without_timestamps():
+    taken_s, clock = np.cumsum(np.random.default_rng(1).uniform(0.008, 0.03, 600)), FrameClock()
+    stamps_s = np.array([clock.stamp(time_s, math.nan) for time_s in taken_s])
+    assert np.mean(stamps_s == taken_s) > 0.9
+
+
 @pytest.mark.parametrize(("first", "then"), [(60, 30), (30, 60)])
 def test_times_stay_right_when_the_rate_changes(first, then):
     taken_s = np.cumsum([1 / first] * 200 + [1 / then] * 300)

@@ -12,6 +12,8 @@ WINDOW = 64
 REFIT_EVERY = 8
 FOLLOWING = 0.05
 """The share of a frame's lateness that is put down to the camera and not to the journey."""
+LEAST_COHERENCE = 0.5
+"""Of the arrivals' phases on the grid. Below it there is no grid to speak of, and the arrivals are the best guess."""
 STALE_S = 0.1
 STALLS_OF_A_SLOW_CAMERA = 3
 SLOWEST_PER_S = 20
@@ -30,7 +32,7 @@ class FrameClock:
         """The arrival, the arrival less the claim, and the stamp of recent frames."""
         self._count = self._stalls = 0
         self._period_s = self._arrived_s = math.nan
-        self._claims_hold = self._draining = False
+        self._claims_hold = self._regular = self._draining = False
         self._stamp_s = -math.inf
 
     def stamp(self, arrived_s: float, claimed_s: float) -> float | None:
@@ -67,11 +69,13 @@ class FrameClock:
         slots = np.append(0, np.round(gaps_s / max(np.median(gaps_s), 1e-4)).cumsum())
         lateness_s = arrivals_s - slots * span_s / max(slots[-1], 1)
         first, last = lateness_s[:third].argmin(), lateness_s[-third:].argmin() - third
-        self._period_s = max((arrivals_s[last] - arrivals_s[first]) / max(slots[last] - slots[first], 1), 1e-4)
+        period_s = (arrivals_s[last] - arrivals_s[first]) / max(slots[last] - slots[first], 1)
+        self._period_s = max(float(period_s), 1e-4)
+        self._regular = abs(np.exp(2j * np.pi * arrivals_s / self._period_s).mean()) > LEAST_COHERENCE
 
     def _on_the_grid(self, arrived_s: float) -> float:
         periods = (arrived_s - self._stamp_s) / self._period_s
-        if not periods > 1:
+        if not (self._regular and periods > 1):
             return arrived_s
         on_grid_s = self._stamp_s + math.floor(periods + 0.25) * self._period_s
         return min(on_grid_s + FOLLOWING * (arrived_s - on_grid_s), arrived_s)
