@@ -49,6 +49,8 @@ class Sighting(NamedTuple):
     """The share of the car that is seen there."""
     misfit: float
     """From 0, if every pixel is as expected, to 1."""
+    settled: bool
+    """The fit came to rest on nearly all of the car, so no search would find a better."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,14 +117,15 @@ class Appearance:
             shift = -complex(along, across) * cmath.rect(1, angle)
             x, y, angle = x + shift.real, y + shift.imag, angle + turn
             brightness, glare = min(max(brightness + brighter, 0.55), 1.6), min(max(glare + paler, 0), most_glare)
-            if abs(shift) + PER_LENGTH / 2 * abs(turn) + abs(brighter) < 0.12:
+            if at_rest := abs(shift) + PER_LENGTH / 2 * abs(turn) + abs(brighter) < 0.15:
                 break
         tally = Tally(*counts.tolist())
         moved = (complex(x, y) - PATCH_PIN) * cmath.rect(1 / PER_LENGTH, guess.heading)
         shown = tally.showing / max(tally.telling, 0.1 * self._area)
         # Something of the car's colour that goes on beyond its outline, such as an arm, is not the car.
         shown *= min(1.0, 1.35 * (1 - tally.odd_rim / (tally.rim + 1)))
-        return Sighting(Pose(guess.point + moved, guess.heading + angle), shown, tally.misfit / (tally.pixels + 1))
+        pose = Pose(guess.point + moved, guess.heading + angle)
+        return Sighting(pose, shown, tally.misfit / (tally.pixels + 1), at_rest and shown > 0.85)
 
     @cached_property
     def _area(self) -> float:

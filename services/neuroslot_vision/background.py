@@ -10,7 +10,7 @@ import numpy as np
 
 from neuroslot.records import Floats
 from neuroslot_vision.geometry import Homography, Image
-from neuroslot_vision.kernels import blend_in, measure_difference
+from neuroslot_vision.kernels import blend_in, measure_difference, median_gain
 from neuroslot_vision.picture import Picture
 
 SHADE_CELLS = 64
@@ -38,11 +38,10 @@ def middle(values: Image) -> Image:
 
 def light_between(seen: Image, empty: Image, otherwise: Image) -> Image:
     """The gain of each colour channel that turns most of the `empty` pixels into the `seen` ones."""
-    seen, empty = seen.reshape(-1, 3), empty.reshape(-1, 3)
-    usable = (seen[:, 1] > 3) & (seen[:, 1] < 250) & (empty[:, 1] > 10)
-    if np.count_nonzero(usable) < 0.05 * len(seen):
-        return otherwise
-    return np.maximum(middle((seen[usable] + np.float32(0.5)) / (empty[usable] + np.float32(0.5))), np.float32(0.02))
+    seen, empty = seen.ravel(), empty.ravel()
+    gains = [median_gain(seen, empty, channel, 3, 0.02, 50.0) for channel in range(3)]
+    # A colour that the track does not reflect gives no reading, and goes with the others.
+    return np.array([gain or max(gains) for gain in gains], np.float32) if any(gains) else otherwise
 
 
 def difference(seen: Image, empty: Image, light: Image, shade: Image, slack: float = SHADE_SLACK) -> Difference:

@@ -73,10 +73,11 @@ class Course:
         count = min(math.ceil(end / self.step) - first + 1, len(self.points))
         return np.arange(first, first + max(count, 1)) % len(self.points)
 
-    def pose(self, distance: float) -> Pose:
+    def pose(self, distance: float, offset: float = 0.0, slip_rad: float = 0.0) -> Pose:
         index = self.index(distance)
         rest = distance - round(distance / self.step) * self.step
-        return Pose(complex(self.points[index] + rest * self.tangents[index]), float(self.headings[index]))
+        point = complex(self.points[index] + complex(rest, offset) * self.tangents[index])
+        return Pose(point, float(self.headings[index]) + slip_rad)
 
     def place(self, pose: Pose, near: float, reach: float = 1.5) -> Place:
         """Only the lane within `reach` of the distance `near` is considered, since a lane may cross itself."""

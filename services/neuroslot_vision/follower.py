@@ -26,6 +26,8 @@ THROW = 0.75
 """How far from its path a car that leaves its slot is looked for: as far as the other lane."""
 EMERGING = (0.0, 0.0), (-0.2, 0.0), (0.2, 0.0), (0.0, -0.35), (0.0, 0.35)
 """Offsets and slips at which a car may come back into view."""
+CLEAR = 0.72
+"""The share of a car that must show before it is judged to be out of its slot."""
 CONFIRM_S = 0.12
 VANISHED_S = 0.1
 OVERDUE_S = 0.6
@@ -80,25 +82,30 @@ class Follower:
         self.hand = time_s - self._hand_s < HAND_LINGERS_S
 
     def _follow(self, scene: Scene, time_s: float, shaken: bool, other: Pose | None) -> None:
-        motion, car = self._motion, self.lane.car
-        unseen_s, expected = time_s - motion.time_s, motion.expected(time_s)
-        fresh, smear = unseen_s < FRESH_S, self._smear(self._exposure_s)
-        furthest = expected + 0.7 + min(20 * unseen_s**2, (abs(self.speed) + 3) * unseen_s)
-        _, offset, slip_rad = self._place
-        stances = [(offset, slip_rad + turn) for turn in (0.0, -0.25, 0.25)] if fresh else EMERGING
-        found = search.along_lane(scene, car, self.course, (motion.distance - 0.4, furthest), stances, smear)
-        sighting, near = found if found and found[0].shown > search.SEEN else (None, expected)
-        if sighting is None and fresh and not shaken:
-            thrown = Pose(self._last.point + self._drift * unseen_s, self._last.heading)
-            sighting = search.around(scene, car, thrown, THROW, smear)
-            if sighting and other and abs(other.point - sighting.pose.point) < 0.6:
-                sighting = None
-        if sighting and not (other and abs(other.point - sighting.pose.point) < 0.3):
-            place = self.course.place(sighting.pose, near)
-            if self._judge.plain(place) or (sighting.shown > 0.72 and not shaken):
+        expected = self._motion.expected(time_s)
+        if found := self._look(scene, time_s - self._motion.time_s, expected, shaken):
+            sighting, place = found[0], self.course.place(found[0].pose, found[1])
+            plain = self._judge.plain(place)
+            theirs = other and abs(other.point - sighting.pose.point) < (0.3 if plain else 0.6)
+            if not theirs and (plain or (sighting.shown > CLEAR and not shaken)):
                 self._on_sighting(scene, time_s, sighting, place, shaken)
                 return
         self._on_absence(scene, time_s, expected)
+
+    def _look(self, scene: Scene, unseen_s: float, expected: float, shaken: bool) -> tuple[Sighting, float] | None:
+        """Where the car is expected, then along the lane, then beside it."""
+        car, smear, fresh = self.lane.car, self._smear(self._exposure_s), unseen_s < FRESH_S
+        _, offset, slip_rad = self._place
+        if fresh and (sighting := scene.fit(car, self.course.pose(expected, offset, slip_rad), smear)).settled:
+            return sighting, expected
+        stretch = self._motion.distance - 0.4, expected + 0.7 + min(20 * unseen_s, abs(self.speed) + 3) * unseen_s
+        stances = [(offset, slip_rad + turn) for turn in (0.0, -0.25, 0.25)] if fresh else EMERGING
+        found = search.along_lane(scene, car, self.course, stretch, stances, smear)
+        if found and found[0].shown > search.SEEN:
+            return found
+        thrown = Pose(self._last.point + self._drift * unseen_s, self._last.heading)
+        beside = search.around(scene, car, thrown, THROW, smear) if fresh and not shaken else None
+        return (beside, expected) if beside else None
 
     def _on_sighting(self, scene: Scene, time_s: float, sighting: Sighting, place: Place, shaken: bool) -> None:
         self.missed[self.course.between(self._motion.distance, place.distance)] = self.status is Status.HIDDEN

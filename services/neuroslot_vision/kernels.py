@@ -12,6 +12,7 @@ from neuroslot.records import Floats
 from neuroslot_vision.geometry import Image, Points
 
 FAST = {"cache": True, "fastmath": True, "nogil": True, "error_model": "numpy"}
+GAIN_BINS = 1024
 
 
 @njit("void(u1[:,::1], f4[:,::1], f4[:,::1], f4[::1], f4, u1[:,::1])", **FAST)
@@ -167,3 +168,38 @@ def linearise_fit(
     for a in range(5):
         for b in range(a):
             normal[a, b] = normal[b, a]
+
+
+@njit("f8(u1[::1], f4[::1], i8, i8, f8, f8)", **FAST)
+def median_gain(seen: Image, expected: Image, first: int, step: int, lowest: float, highest: float) -> float:
+    """The median of seen / expected over every `step`th value. It is 0 if too few are usable and within the bounds."""
+    counts, total = np.zeros(GAIN_BINS, np.int32), 0
+    for index in range(first, len(seen), step):
+        value, usual = seen[index] + 0.5, expected[index] + 0.5
+        if 3 < value < 250 and usual > 3 and lowest * usual < value < highest * usual:
+            counts[int(GAIN_BINS * value / (value + usual))] += 1
+            total += 1
+    if total * step < 0.05 * len(seen):
+        return 0.0
+    middle, below = 0, counts[0]
+    while 2 * below < total:
+        middle += 1
+        below += counts[middle]
+    return (middle + 0.5) / (GAIN_BINS - middle - 0.5)
+
+
+@njit("void(u1[:,::1], f4[:,:,::1], b1[::1])", **FAST)
+def find_shifted(seen: Image, patterns: Image, out: Image) -> None:
+    """Whether each patch is unlike its first pattern, or more like another. A pattern has mean 0 and norm 1."""
+    for patch in range(len(seen)):
+        total = squares = unshifted = best = 0.0
+        for pixel in range(seen.shape[1]):
+            total += seen[patch, pixel]
+            squares += float(seen[patch, pixel]) ** 2
+        for pattern in range(patterns.shape[1]):
+            likeness = 0.0
+            for pixel in range(seen.shape[1]):
+                likeness += seen[patch, pixel] * patterns[patch, pattern, pixel]
+            unshifted, best = (likeness, likeness) if pattern == 0 else (unshifted, max(best, likeness))
+        norm = math.sqrt(squares - total * total / seen.shape[1] + 1)
+        out[patch] = unshifted < max(0.4 * norm, best - 0.03 * norm)

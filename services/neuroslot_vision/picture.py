@@ -16,7 +16,7 @@ DARK_LEVEL = 22
 
 class Picture:
     def __init__(self, frame: Image) -> None:
-        self.frame = frame
+        self.frame = np.ascontiguousarray(frame)
         self.reduction = math.ceil(max(frame.shape[:2]) / LONGEST_SIDE_PX)
         """How many of the frame's pixels, each way, make one of the picture's."""
         self.height, self.width = frame.shape[0] // self.reduction, frame.shape[1] // self.reduction
@@ -43,16 +43,8 @@ class Picture:
             return np.zeros((size[1], size[0], 3), np.uint8)
         return resample(self.crop(left, top, right, bottom), shifted(grid, complex(left, top)), size)
 
-    def locate(self, points: Points) -> tuple[Image, Image]:
-        """The rows and columns of the pixels that are nearest to the points."""
-        rows, columns = np.rint(points.imag).astype(np.intp), np.rint(points.real).astype(np.intp)
-        return np.clip(rows, 0, self.height - 1), np.clip(columns, 0, self.width - 1)
-
-    def sample(self, where: tuple[Image, Image]) -> Image:
-        return np.asarray(self.frame[where[0] * self.reduction, where[1] * self.reduction])
-
     def is_dark(self) -> bool:
-        step = max(max(self.frame.shape) // 48, 1)
+        step = max(max(self.frame.shape) // 32, 1)
         few = self.frame[::step, ::step, 1]
         return bool(np.count_nonzero(few > DARK_LEVEL) < 0.01 * few.size)
 
@@ -60,6 +52,31 @@ class Picture:
         """From the picture's pixels to the frame's."""
         k = self.reduction
         return np.array([[k, 0, (k - 1) / 2], [0, k, (k - 1) / 2], [0, 0, 1]])
+
+
+class Spots:
+    """Points of the picture that are read in frame after frame, each from the nearest pixel."""
+
+    def __init__(self, points: Points) -> None:
+        self._points = points
+        self._indices: dict[tuple[int, ...], tuple[Image, Image]] = {}
+
+    def colours(self, picture: Picture) -> Image:
+        return self.within(picture.frame, picture.reduction)
+
+    def greens(self, picture: Picture) -> Image:
+        return np.asarray(picture.frame.take(self._index(picture.frame, picture.reduction)[1]))
+
+    def within(self, image: Image, reduction: int = 1) -> Image:
+        return np.asarray(image.reshape(-1, 3).take(self._index(image, reduction)[0], axis=0))
+
+    def _index(self, image: Image, reduction: int) -> tuple[Image, Image]:
+        if (key := (*image.shape, reduction)) not in self._indices:
+            height, width = image.shape[:2]
+            points = self._points * reduction + (reduction - 1) / 2 * (1 + 1j)
+            pixels = np.rint(points.imag).clip(0, height - 1) * width + np.rint(points.real).clip(0, width - 1)
+            self._indices[key] = pixels.astype(np.intp), 3 * pixels.astype(np.intp) + 1
+        return self._indices[key]
 
 
 def resample(image: Image, grid: Homography, size: tuple[int, int]) -> Image:

@@ -36,7 +36,7 @@ class Race:
         self._proven_at = 0.0
         self._draw_lanes()
 
-    def update(self, picture: Picture, time_s: float) -> CarState:
+    def update(self, picture: Picture, time_s: float, frame: int = 0) -> CarState:
         stage, ours, rivals = self.stage, self.follower, self._rivals
         scene = stage.scene(picture, time_s)
         ours.screened = ours.course.covered | stage.changed
@@ -61,6 +61,7 @@ class Race:
             lengths_per_s=abs(ours.speed) if ours.status is Status.ON_TRACK else math.nan,
             hand=ours.hand,
             trouble=MOVED if stage.shaken else "",
+            frame=frame,
             x_px=pixel.real,
             y_px=pixel.imag,
             rival=self._rival(),

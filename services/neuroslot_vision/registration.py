@@ -7,7 +7,8 @@ import numpy as np
 
 from neuroslot_vision.geometry import Homography, Image
 from neuroslot_vision.jobs import Work
-from neuroslot_vision.picture import Picture
+from neuroslot_vision.kernels import find_shifted
+from neuroslot_vision.picture import Picture, Spots
 
 CELLS = 10, 8
 FAINTEST_EDGE = 7.0
@@ -24,16 +25,16 @@ class Landmarks:
         groups = [_strongest(np.abs(cv2.Sobel(green, cv2.CV_16S, *order))) for order in ((1, 0), (0, 1))]
         self._upright = len(groups[0])
         ys, xs = np.concatenate(groups).T
-        self._ys, self._xs = ys[:, None] + _PATCH_Y, xs[:, None] + _PATCH_X
-        self._patches = _normalised(np.stack([green[self._ys + y, self._xs + x] for x, y in _SHIFTS], axis=1))
+        ys, xs = ys[:, None] + _PATCH_Y, xs[:, None] + _PATCH_X
+        self._patterns = _normalised(np.stack([green[ys + y, xs + x] for x, y in _SHIFTS], axis=1))
+        self._spots = Spots(xs + 1j * ys)
 
     def have_moved(self, picture: Picture) -> bool:
-        k = picture.reduction
-        seen = _normalised(picture.frame[self._ys * k, self._xs * k, 1])
-        likeness = (self._patches @ seen[..., None])[..., 0]
-        moved = (likeness[:, 0] < 0.4) | (likeness[:, 0] + 0.03 < likeness.max(axis=1))
+        moved = np.empty(len(self._patterns), bool)
+        find_shifted(self._spots.greens(picture), self._patterns, moved)
         # A shift along the straights shows only on the edges that cross them.
-        return any(np.count_nonzero(group) > max(0.5 * len(group), 3) for group in np.split(moved, [self._upright]))
+        groups = moved[: self._upright], moved[self._upright :]
+        return any(np.count_nonzero(group) > max(0.5 * len(group), 3) for group in groups)
 
 
 def register(reference: Image, image: Image, guess: Homography) -> Work[Homography | None]:

@@ -11,9 +11,10 @@ from neuroslot.records import Status
 from neuroslot_vision.background import difference
 from neuroslot_vision.course import Course
 from neuroslot_vision.follower import Follower
-from neuroslot_vision.geometry import Pose, project
+from neuroslot_vision.geometry import Homography, Pose, project
 from neuroslot_vision.jobs import Job
 from neuroslot_vision.mapping import Lane, map_lane
+from neuroslot_vision.picture import Spots
 from neuroslot_vision.scene import Scene
 from neuroslot_vision.survey import Subject, Survey
 
@@ -30,6 +31,7 @@ class RivalWatch:
         self.follower = Follower(lane, time_s) if lane else None
         self._ours = ours
         self._posts = ours.points[::2] + 1j * ours.tangents[::2] * np.array([[0.0], [-BESIDE], [BESIDE]])
+        self._spots: tuple[Homography, Spots] | None = None
         self._stirred = np.zeros(self._posts.shape, bool)
         self._glances = deque([False], maxlen=8)
         self._glanced_s = self._promising_s = -math.inf
@@ -64,9 +66,10 @@ class RivalWatch:
         return _level_with(self._ours, distance, self.follower.course) / self.follower.course.length
 
     def _stirs(self, scene: Scene, our_car: Pose | None) -> bool:
-        rows, columns = scene.picture.locate(project(scene.view, self._posts))
-        seen, bare = scene.picture.sample((rows, columns)), scene.background.image[rows, columns]
-        differences = difference(seen, bare, scene.background.light, np.full(rows.shape, 0.9, np.float32), 0.35)
+        if self._spots is None or self._spots[0] is not scene.view:
+            self._spots = scene.view, Spots(project(scene.view, self._posts))
+        seen, bare = self._spots[1].colours(scene.picture), self._spots[1].within(scene.background.image)
+        differences = difference(seen, bare, scene.background.light, np.full(seen.shape[:2], 0.9, np.float32), 0.35)
         stirred = differences.distance > 1.5 * differences.threshold
         newly = stirred[1:] & ~self._stirred[1:] & ~stirred[0]
         if our_car:

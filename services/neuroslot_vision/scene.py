@@ -9,9 +9,9 @@ import numpy as np
 
 from neuroslot.records import Floats
 from neuroslot_vision.appearance import PATCH, Appearance, Sighting, patch_at
-from neuroslot_vision.background import Background, difference, middle
+from neuroslot_vision.background import Background, difference
 from neuroslot_vision.geometry import Homography, Image, Points, Pose, grid_at
-from neuroslot_vision.kernels import score_poses
+from neuroslot_vision.kernels import median_gain, score_poses
 from neuroslot_vision.picture import Picture, resample
 
 HAND_PER_LENGTH = 12
@@ -72,7 +72,6 @@ class Scene:
 
     def _shade(self, seen: Image, bare: Image) -> np.float32:
         """How much darker it is here than in the picture at large."""
-        green, expected = seen[::3, ::3, 1].ravel(), bare[::3, ::3, 1].ravel() * self.background.light[1]
-        ratios = (green + np.float32(1)) / (expected + np.float32(1))
-        ratios = ratios[(ratios > 0.4) & (ratios < 1.6) & (green > 2)]
-        return np.float32(middle(ratios) if len(ratios) > 20 else 1)
+        light = float(self.background.light[1])
+        gain = median_gain(seen.ravel(), bare.ravel(), 1, 3 * 7, 0.4 * light, 1.6 * light)
+        return np.float32(gain / light or 1)

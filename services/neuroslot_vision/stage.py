@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from neuroslot_vision.background import Background, light_between
 from neuroslot_vision.geometry import Homography, Image, Points, Pose, as_xy, project
 from neuroslot_vision.jobs import Job
-from neuroslot_vision.picture import Picture
+from neuroslot_vision.picture import Picture, Spots
 from neuroslot_vision.registration import Landmarks, register
 from neuroslot_vision.scene import Scene
 from neuroslot_vision.trackmap import TrackMap
@@ -20,8 +20,8 @@ STEADY_S = 0.2
 RETRY_S = 0.5
 PATIENCE_S = 8.0
 """What stays for this long is scenery. Until then it may be a hand."""
-BAND_PIXELS = 3500
-"""How much of the background is refreshed with each frame."""
+BAND_PIXELS, BAND_EVERY_S = 14_000, 0.06
+"""How much of the background is refreshed at a time, and how often."""
 INSPECT_EVERY_S = 0.25
 REBUILT_S = 4.0
 REBUILT_LENGTHS = 4
@@ -44,7 +44,7 @@ class Stage:
         self._landmarks: Landmarks | None = Landmarks(track.reference)
         self._job: Job[Homography] | None = None
         self._registered = Picture(track.reference)
-        self._moved_s = self._failed_s = self._inspected_s = -math.inf
+        self._moved_s = self._failed_s = self._inspected_s = self._learnt_s = -math.inf
         self._row, self._swept_s, self._sweep_s, self._rushed_rows = 0, time_s, 0.0, 0
         self.out_of_date = False
         """The reference was taken before the camera last moved."""
@@ -58,11 +58,15 @@ class Stage:
 
     def refer_to(self, track: TrackMap) -> None:
         self._track, self.out_of_date = track, False
-        reference = Picture(track.reference)
-        self._mapped = reference.sample(reference.locate(project(track.view, self._ribbon)))
-        self._mapped_profiles = self._profiles = _profiles(self._mapped)
+        mapped = Spots(project(track.view, self._ribbon)).within(track.reference).astype(np.float32)
+        self._mapped_light = mapped[::SECTION].copy()
+        self._mapped_profiles = self._profiles = _profiles(mapped)
         self._changed_s = np.zeros(len(self._profiles))
-        self._where: tuple[Homography, tuple[Image, Image]] | None = None
+        self._aim_spots()
+
+    def _aim_spots(self) -> None:
+        ribbon = project(self.view, self._ribbon)
+        self._lane_spots, self._light_spots = Spots(ribbon), Spots(ribbon[::SECTION])
 
     @property
     def changed(self) -> NDArray[np.bool_]:
@@ -82,22 +86,23 @@ class Stage:
     def scene(self, picture: Picture, time_s: float) -> Scene:
         elapsed_s, self._time_s = time_s - self._time_s, time_s
         self._watch_camera(picture, elapsed_s)
-        if self._where is None or self._where[0] is not self.view:
-            self._where = self.view, picture.locate(project(self.view, self._ribbon))
-        rows, columns = self._where[1]
         if self._landmarks:
-            seen = picture.sample((rows[::SECTION], columns[::SECTION]))
-            self.background.light = light_between(seen, self._mapped[::SECTION], self.background.light)
+            self.background.light = light_between(
+                self._light_spots.colours(picture), self._mapped_light, self.background.light
+            )
         if not self.shaken and abs(time_s - self._inspected_s) >= INSPECT_EVERY_S:
-            self._inspect(picture.sample((rows, columns)), at_start=self._inspected_s == -math.inf)
+            self._inspect(self._lane_spots.colours(picture), at_start=self._inspected_s == -math.inf)
             self._inspected_s = time_s
         return Scene(picture, self.background, self.view)
 
     def learn(self, picture: Picture, cars: Sequence[Pose]) -> None:
         """Refresh one band of the background, leaving out the cars."""
+        if abs(self._time_s - self._learnt_s) < BAND_EVERY_S and self._rushed_rows <= 0:
+            return
+        self._learnt_s = self._time_s
         if self._row >= picture.height:
-            self._row, self._sweep_s, self._swept_s = 0, min(abs(self._time_s - self._swept_s), 4.0), self._time_s
-        height = max(BAND_PIXELS * (8 if self._rushed_rows > 0 else 1) // picture.width, 1)
+            self._row, self._sweep_s, self._swept_s = 0, min(abs(self._time_s - self._swept_s), 3.0), self._time_s
+        height = max(BAND_PIXELS * (3 if self._rushed_rows > 0 else 1) // picture.width, 1)
         rows = range(self._row, min(self._row + height, picture.height))
         outlines = [as_xy(project(self.view, car.point + OUTLINE * np.exp(1j * car.heading))) for car in cars]
         patience_s = 0.0 if self._rushed_rows > 0 else PATIENCE_S
@@ -137,6 +142,7 @@ class Stage:
     def _turn_to(self, view: Homography, picture: Picture) -> None:
         self.background.move(view @ np.linalg.inv(self.view), picture)
         self.view = view
+        self._aim_spots()
 
     def _inspect(self, ribbon: Image, at_start: bool) -> None:
         """A person does not keep still for long, so a change counts only for as long as it stays the same."""

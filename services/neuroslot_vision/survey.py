@@ -10,6 +10,7 @@ from enum import Enum, auto
 import cv2
 import numpy as np
 
+from neuroslot.creep import BLIND_S
 from neuroslot_vision.background import Background
 from neuroslot_vision.blobs import Blob, find_blobs
 from neuroslot_vision.geometry import Image
@@ -31,6 +32,8 @@ UNRULY_S = 2.0
 """Nor is a car ours that races on for this long while the controller, told of its speed, is slowing ours."""
 TRIAL_S = 5.0
 """By then, ours would have started."""
+STOPPED = 1.5
+"""In lengths/s. A car that goes out of sight slower than this has stopped and become scenery."""
 FORGET_S = 6.0
 
 
@@ -74,9 +77,14 @@ class Survey:
         self._link([blob for blob in blobs if not (known and known(blob.centre))])
         self._choose_leader()
         if not self.leader or not self.leader.proven:
+            self.hand = False
             return None
-        at = self.leader.last.centre
-        self.hand = self.leader.lengths_per_s < 1.5 and bool(people[int(at.imag), int(at.real)])
+        at, reach = self.leader.last.centre, self.leader.length
+        near = people[
+            max(int(at.imag - reach), 0) : int(at.imag + reach), max(int(at.real - reach), 0) : int(at.real + reach)
+        ]
+        stopped = self.leader.lengths_per_s < STOPPED or time_s - self.leader.last.time_s > BLIND_S
+        self.hand = stopped and cv2.countNonZero(near) > 0.3 * reach**2
         if self.leader.last.time_s < time_s or abs(time_s - self._checked_s) < 0.3:
             return None
         self._checked_s = time_s
@@ -125,7 +133,12 @@ class Survey:
         moving = [trail for trail in self._trails if trail.proven or trail.setting_off]
         self._strangers = {trail: until_s for trail in moving if (until_s := self._suspect(trail)) is not None}
         self.saw_a_car |= any(trail.lengthwise > 2 * PROVEN for trail in moving)
-        best = min((trail for trail in moving if self._strangers.get(trail, 0) <= self._time_s), key=rank, default=None)
+        eligible = [trail for trail in moving if self._strangers.get(trail, 0) <= self._time_s]
+        if (old := self.leader) and old.lengthwise > 4 * PROVEN and self._time_s - old.last.time_s < STRANGER_S:
+            # If it has stopped or crashed, a car that was seen alongside it must not take its place.
+            beside = [trail for trail in eligible if old.born_s < trail.born_s < old.last.time_s - 1]
+            eligible = [trail for trail in eligible if trail not in beside or old in self._strangers]
+        best = min(eligible, key=rank, default=None)
         if not best or best.proven or not (self.leader in moving and self.leader and self.leader.proven):
             self.leader = best
         if not best or best in self._strangers:
@@ -133,7 +146,7 @@ class Survey:
         elif self._time_s - best.last.time_s <= BLINK_S:
             self.lengths_per_s = best.lengths_per_s
         else:
-            self.lengths_per_s = 0.0 if best.lengths_per_s < 1.5 else math.nan
+            self.lengths_per_s = 0.0 if best.lengths_per_s < STOPPED else math.nan
 
     def _suspect(self, trail: Trail) -> float | None:
         if trail in self._strangers:

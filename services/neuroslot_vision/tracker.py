@@ -88,12 +88,12 @@ class Tracker:
         state = replace(self._blank(time_s), trouble=DARK) if picture.is_dark() else self._read(picture, time_s)
         self.waiting_for = self._explain(state)
         self._frames += 1
-        return replace(state, frame=self._frames - 1)
+        return state
 
     def _read(self, picture: Picture, time_s: float) -> CarState:
         if not (race := self._race):
             return self._calibrate(picture, time_s, self._blank(time_s))
-        state = race.update(picture, time_s)
+        state = race.update(picture, time_s, self._frames)
         self._keep(race.track)
         if state.trouble and race.stage.astray_s < ASTRAY_S:
             self._survey = self._job = None
@@ -143,9 +143,8 @@ class Tracker:
         return replace(state, lengths_per_s=survey.lengths_per_s, x_px=pixel.real, y_px=pixel.imag)
 
     def _blank(self, time_s: float) -> CarState:
-        if self._track is None:
-            return CarState(time_s, Status.CALIBRATING)
-        return CarState(time_s, Status.HIDDEN, track_id=self._track.track_id, start_line=self.start_line)
+        status, track_id = (Status.HIDDEN, self._track.track_id) if self._track else (Status.CALIBRATING, "")
+        return CarState(time_s, status, track_id=track_id, start_line=self.start_line, frame=self._frames)
 
     def _keep(self, track: TrackMap) -> None:
         if track is not self._track:
