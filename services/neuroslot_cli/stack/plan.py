@@ -44,7 +44,7 @@ class Plan:
         self._ports = port = dict(zip(_PORTS, ports, strict=True))
         self._registry_host = LOOPBACK if settings.host == "0.0.0.0" else settings.host
         self._addresses = {
-            "redis_url": _text(settings.redis_url or f"redis://{LOOPBACK}:{port['redis']}"),
+            "redis_url": as_variable(settings.redis_url or f"redis://{LOOPBACK}:{port['redis']}"),
             "registry_url": f"http://{self._registry_host}:{settings.port}",
             "vision_address": f"{LOOPBACK}:{port['vision']}",
             "controller_address": f"{LOOPBACK}:{port['controller']}",
@@ -59,7 +59,7 @@ class Plan:
         chosen = {name: getattr(part, name) for part in passed_on for name in part.model_fields_set}
         given = chosen | given | {"host": LOOPBACK, "start": False}
         self.environment = dict(os.environ) | {
-            f"NEUROSLOT_{name.upper()}": _text(value) for name, value in given.items() if value is not None
+            f"NEUROSLOT_{name.upper()}": as_variable(value) for name, value in given.items() if value is not None
         }
 
     def foundations(self) -> list[Service]:
@@ -70,13 +70,13 @@ class Plan:
         else:
             services.append(Service("redis", redis_command(self.stack.data, port["redis"]), self._redis_answers))
         if self._settings.simulated:
-            ready = partial(_listens, LOOPBACK, port["simulator"])
-            services.append(_own("simulator", ready, port=port["simulator"], box_port=port["box"]))
+            ready = partial(listens, LOOPBACK, port["simulator"])
+            services.append(own_service("simulator", ready, port=port["simulator"], box_port=port["box"]))
         return services
 
     def registry(self) -> Service:
-        ready = partial(_listens, self._registry_host, self._settings.port)
-        return _own("registry", ready, port=self._settings.port, host=self._settings.host)
+        ready = partial(listens, self._registry_host, self._settings.port)
+        return own_service("registry", ready, port=self._settings.port, host=self._settings.host)
 
     def followers(self) -> list[Service]:
         port = self._ports
@@ -87,8 +87,10 @@ class Plan:
             "controller": partial(_answers, controller.GetDrive, controller_pb2.GetDriveRequest()),
         }
         return [
-            *(_own(name, ready[name], port=port[name], metrics_port=port[f"{name}-metrics"]) for name in ready),
-            _own("learner", partial(_listens, LOOPBACK, port["learner-metrics"]), metrics_port=port["learner-metrics"]),
+            *(own_service(name, ready[name], port=port[name], metrics_port=port[f"{name}-metrics"]) for name in ready),
+            own_service(
+                "learner", partial(listens, LOOPBACK, port["learner-metrics"]), metrics_port=port["learner-metrics"]
+            ),
         ]
 
     def publish(self) -> None:
@@ -113,12 +115,13 @@ class Plan:
         return True
 
 
-def _own(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
+def own_service(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
+    """`name` is the command, of one word or more."""
     words = [word for flag, value in flags.items() for word in (f"--{flag.replace('_', '-')}", str(value))]
-    return Service(name, [sys.executable, "-P", "-m", "neuroslot_cli", name, *words], is_ready)
+    return Service(name, [sys.executable, "-P", "-m", "neuroslot_cli", *name.split(), *words], is_ready)
 
 
-def _text(value: object) -> str:
+def as_variable(value: object) -> str:
     if isinstance(value, tuple):
         return ",".join(map(str, value))
     return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
@@ -133,7 +136,7 @@ def _require_free(host: str, port: int) -> None:
         ) from error
 
 
-def _listens(host: str, port: int) -> bool:
+def listens(host: str, port: int) -> bool:
     try:
         socket.create_connection((host, port), timeout=1).close()
     except OSError:
