@@ -23,7 +23,7 @@ def actions_on_lane(lane: LaneMap, steps: Transitions) -> Figure:
     bars = LineCollection(list(np.stack([points - half_bars, points + half_bars], axis=1)), linewidth=3, clim=(0, 1))
     bars.set_array(throttle)
     figure, axes = new_axes(height=4.8)
-    paint_lane(axes, lane, [np.nan])
+    paint_lane(axes, lane, np.full(100, np.nan))  # With no values, the bare lane.
     axes.add_collection(bars)
     axes.plot(*points[throttle == 0].T, "o", color="crimson", markerfacecolor="white", markeredgewidth=2)
     figure.colorbar(bars, label="throttle", shrink=0.7)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroslot.policies.file import PolicyFile
-from neuroslot.policies.nfq import Patchwork, feature_names
+from neuroslot.policies.file import PolicyFile, PolicyInfo
+from neuroslot.policies.nfq import KIND, Patchwork, feature_names
+from neuroslot.promotion import Trial
 from neuroslot_learner.nfq import rprop
 from neuroslot_learner.nfq.rprop import Singles
 from neuroslot_learner.nfq.settings import NfqSettings
@@ -64,4 +65,12 @@ class QNetwork:
 
 def policy_file(networks: QNetwork | Patchwork, settings: NfqSettings, track_id: str, origin: str) -> PolicyFile:
     patchwork = Patchwork.of(networks.layers) if isinstance(networks, QNetwork) else networks
-    return patchwork.file(feature_names(settings.state, settings.history), settings.actions, track_id, origin)
+    info = PolicyInfo(
+        kind=KIND,
+        track_id=track_id,
+        origin=origin,
+        features=feature_names(settings.state, settings.history),
+        actions=settings.actions,
+        trial=Trial(laps=settings.trial_laps),
+    )
+    return PolicyFile(info, patchwork.tensors())

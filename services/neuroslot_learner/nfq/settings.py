@@ -32,6 +32,8 @@ class TaskSettings(Settings):
     """NFQ: the sizes of the hidden layers."""
     epochs: int = Field(300, ge=1, le=100_000)
     """NFQ: the Rprop epochs of an iteration."""
+    trial_laps: int = Field(2, ge=1, le=100)
+    """NFQ: the clean flying laps that end an episode or a screening. More find a policy that crashes less."""
     nps_bins: int = Field(100, ge=2, le=10_000)
     """NFQ: the bins of the NPS histogram along the lap."""
     nps_sigma: float = Field(3.0, gt=0)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuroslot.history import DEPTH, History
-from neuroslot.policies.file import PolicyError, PolicyFile, PolicyInfo
+from neuroslot.policies.file import PolicyError, PolicyFile
 
 KIND = "nfq"
 SLOWEST = -1
@@ -83,10 +83,8 @@ class Patchwork:
         """This, with the slowest action driving the whole lap."""
         return replace(self, drivers=np.full(1, SLOWEST, np.int32))
 
-    def file(self, features: Sequence[str], actions: Sequence[float], track_id: str, origin: str) -> PolicyFile:
-        info = PolicyInfo(kind=KIND, track_id=track_id, origin=origin, features=(*features,), actions=(*actions,))
-        tensors = {f"layer{depth}": layer for depth, layer in enumerate(self.layers)}
-        return PolicyFile(info, {**tensors, "drivers": self.drivers})
+    def tensors(self) -> dict[str, NDArray[Any]]:
+        return {**{f"layer{depth}": layer for depth, layer in enumerate(self.layers)}, "drivers": self.drivers}
 
 
 class NfqPolicy:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from neuroslot import load_policy
-from neuroslot.policies.file import PolicyError, PolicyFile
+from neuroslot.policies.file import PolicyError, PolicyFile, PolicyInfo
 from neuroslot.policies.kinds import Actor, build_policy
 from neuroslot.policies.nfq import Patchwork
 
@@ -18,7 +18,8 @@ def preferring(sign):
 
 
 def file_of(patchwork):
-    return patchwork.file(["position"], [0.0, 0.3, 1.0], "track", "")
+    info = PolicyInfo(kind="nfq", track_id="track", origin="", features=["position"], actions=[0.0, 0.3, 1.0])
+    return PolicyFile(info, patchwork.tensors())
 
 
 def throttles(patchwork):

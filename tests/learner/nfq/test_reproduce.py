@@ -73,6 +73,8 @@ def test_findings_go_against_the_paper_when_the_figures_do():
     verdicts = [verdict.split(":")[0] for _, verdict in findings(tables)]
     assert verdicts == ["agrees", "disagrees", "not settled", "agrees", *["not settled"] * 3]
 
-    sweep = [{"crash_share_pct": share, "yield_of_10_s": about(s)} for share, s in {1: 7.0, 2: 5.0, 4: 5.5}.items()]
-    assert best_crash_share(sweep).startswith("The best share of crash patterns is 2 %")
-    assert best_crash_share(sweep).endswith("overlaps that of 4 %.")
+    sweep = [
+        {"crash_share_pct": share, "success_pct": about(pct), "yield_of_10_s": about(lap_s)}
+        for share, pct, lap_s in [(1, 20.0, 7.0), (2, 40.0, 5.0), (4, 60.0, 5.5)]
+    ]
+    assert "4 % (60 %) for success, and 2 % (5.00 s; the runs cannot tell it from 4 %)" in best_crash_share(sweep)

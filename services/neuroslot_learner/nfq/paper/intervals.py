@@ -50,3 +50,8 @@ def percentage(succeeded: ArrayLike) -> Estimate:
     low = float(betaincinv(successes, failures + 1, 0.025)) if successes else 0.0
     high = float(betaincinv(successes + 1, failures, 0.975)) if failures else 1.0
     return Estimate(100 * share, 100 * low, 100 * high)
+
+
+def exceeds(first: Estimate, second: Estimate) -> bool:
+    """Whether the interval of the difference, built from the two margins that face each other, lies above 0."""
+    return first.value - second.value > math.hypot(first.value - first.low, second.high - second.value)

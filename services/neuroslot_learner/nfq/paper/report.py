@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from neuroslot.records import TICK_S
 from neuroslot.report import Report, new_axes
 from neuroslot_learner.nfq.figures import actions_on_lane, density_on_lane
 from neuroslot_learner.nfq.paper.experiments import EVALUATION_LAPS, PAPER_MODE, Results
-from neuroslot_learner.nfq.paper.intervals import Estimate
+from neuroslot_learner.nfq.paper.intervals import Estimate, exceeds
 from neuroslot_learner.nfq.paper.tables import Row
 
+UNSETTLED = "not settled"
 CLAIMS = (
     ("NPS succeeds more often than random sampling", "success_pct", "nps", "random"),
     ("NPS-neg succeeds more often than NPS", "success_pct", "nps-neg", "nps"),
@@ -25,7 +27,7 @@ CLAIMS = (
 
 
 def findings(tables: dict[str, list[Row]]) -> list[tuple[str, str]]:
-    """Each of the paper's claims, and what came out. Intervals that overlap settle nothing."""
+    """Each of the paper's claims, and what came out. A difference whose interval holds 0 settles nothing."""
     table2 = {row["sampling"]: row for row in tables["table2"]}
     pocket_s, constant_s = tables["alternating"][0]["pocket_lap_s"], tables["baseline"][0]["mean_lap_s"]
     pairs = [("A constant 25 % laps slower than the pocket", "lap_s", constant_s, pocket_s)]
@@ -53,7 +55,7 @@ def paper_report(results: Results, tables: dict[str, list[Row]]) -> Report:
     report.paragraph(
         f"Every run learns from the same {len(results.data):,} transitions of the alternating runs, "
         f"{results.data['crashed'].sum()} of them crashes. Policies are picked at random from a run's iterations. "
-        "One succeeds if it drives two flying laps from a standing start, with no crash or stall."
+        f"One succeeds if it drives {results.settings.trial_laps} flying laps from a standing start without failing."
     )
     density = density_on_lane(results.lane, results.data, results.settings)
     report.figure(density, "The NPS density of that data. Crosses are crashes, and the arrow starts at position 0.")
@@ -66,7 +68,8 @@ def paper_report(results: Results, tables: dict[str, list[Row]]) -> Report:
 
     report.heading("Left open: the share of crash patterns")
     report.paragraph(best_crash_share(tables["crash_share"]))
-    report.figure(_crash_share_chart(tables["crash_share"]), "NPS-neg with a fixed share of crash patterns.")
+    caption = "NPS-neg with a fixed share. Where none of ten policies finishes, the yield is the constant 25 %."
+    report.figure(_crash_share_chart(tables["crash_share"]), caption)
     _add_table(report, tables["crash_share"])
     report.heading("Left open: what makes a place neuralgic")
     _add_table(report, tables["nps_variants"])
@@ -76,15 +79,24 @@ def paper_report(results: Results, tables: dict[str, list[Row]]) -> Report:
 
 
 def best_crash_share(rows: list[Row]) -> str:
-    yields = {row["crash_share_pct"]: row["yield_of_10_s"] for row in rows if row["yield_of_10_s"].value > 0}
-    if not yields:
+    """By the chance that a policy laps, and by the lap time that screening ten of them yields."""
+    if not any(row["success_pct"].value for row in rows):
         return "No share of crash patterns gave a policy that laps."
-    best = min(yields, key=lambda share: yields[share].value)
-    close = [f"{share:g} %" for share in yields if share != best and not yields[share].low > yields[best].high]
+    surest = max(rows, key=lambda row: row["success_pct"].value)
+    fastest = min(rows, key=lambda row: np.nan_to_num(row["yield_of_10_s"].value, nan=np.inf))
+
+    def describe(best: Row, column: str) -> str:
+        alike = [
+            f"{row['crash_share_pct']:g}"
+            for row in rows
+            if row is not best and _verdict(row[column], best[column]) == UNSETTLED
+        ]
+        doubt = f"; the runs cannot tell it from {', '.join(alike)} %" if alike else ""
+        return f"{best['crash_share_pct']:g} % ({_number(column, best[column].value)}{doubt})"
+
     return (
-        f"The best share of crash patterns is {best:g} %: screening ten policies yields {yields[best].value:.2f} s, "
-        "counting the constant 25 % where none finishes."
-        + (f" Its interval overlaps that of {', '.join(close)}." if close else "")
+        f"The best share of crash patterns is {describe(surest, 'success_pct')} for success, "
+        f"and {describe(fastest, 'yield_of_10_s')} for the lap time that screening ten policies yields."
     )
 
 
@@ -107,7 +119,7 @@ def _add_alternating(report: Report, results: Results, rows: list[Row]) -> None:
 
 
 def _verdict(high: Estimate, low: Estimate) -> str:
-    return "agrees" if high.low > low.high else "disagrees" if high.high < low.low else "not settled"
+    return "agrees" if exceeds(high, low) else "disagrees" if exceeds(low, high) else UNSETTLED
 
 
 def _number(column: str, value: object) -> str:
@@ -121,7 +133,7 @@ def _number(column: str, value: object) -> str:
 def _cell(column: str, cell: object) -> str:
     if not isinstance(cell, Estimate):
         return _number(column, float(cell) if isinstance(cell, int) and column.endswith("_pct") else cell)
-    ends = " to ".join(_number(column, end).split()[0] for end in (cell.low, cell.high))
+    ends = "\xa0to\xa0".join(_number(column, end).split()[0] for end in (cell.low, cell.high))
     return _number(column, cell.value) + ("" if math.isnan(cell.low) else f" ({ends})")
 
 

@@ -66,6 +66,7 @@ def _baseline(results: Results) -> list[Row]:
 def _alternating(results: Results) -> list[Row]:
     rows = []
     for mode, runs in results.alternating.items():
+        pockets = [each.pocket for each in runs if each.pocket]
         laps_s = np.array([each.pocket and each.pocket.mean_lap_s for each in runs], np.float64)
         rows.append(
             {
@@ -76,7 +77,8 @@ def _alternating(results: Results) -> list[Row]:
                 "pocket_episode": intervals.mean([each.run.roster.champion or math.nan for each in runs]),
                 "pocket_lap_s": intervals.mean(laps_s),
                 "best_lap_s": float(np.fmin.reduce(laps_s)),
-                "pocket_crashes": sum(each.pocket.crashes for each in runs if each.pocket),
+                "pocket_crashes": sum(pocket.crashes for pocket in pockets),
+                "in_laps": sum(len(pocket.lap_times_s) for pocket in pockets),
             }
         )
     return rows
