@@ -58,7 +58,7 @@ def find_blobs(
         if large or x == 0 or y == 0 or x + w == width or y + h == height:
             cv2.drawContours(people, [contour], 0, 255, cv2.FILLED if filled > 0.15 else 1)
         elif filled > 0.25 and _has_stirred(seen, before, contour, differences.threshold):
-            small.append(contour)
+            small += [] if _is_shadow(seen, background, contour) else [contour]
     small = sorted((contour for contour in small if not _beside(people, contour)), key=cv2.contourArea, reverse=True)
     return [_measure(seen, background, differences, time_s, parts) for parts in _assemble(small[:MOST_BLOBS])], people
 
@@ -94,6 +94,16 @@ def _has_stirred(seen: Image, before: Image, contour: Image, threshold: float) -
     x, y, w, h = cv2.boundingRect(contour)
     changes = cv2.absdiff(seen[y : y + h, x : x + w], before[y : y + h, x : x + w]).max(axis=2)
     return bool(np.count_nonzero(changes > 1.5 * threshold) > 0.1 * cv2.contourArea(contour))
+
+
+def _is_shadow(seen: Image, background: Background, contour: Image) -> bool:
+    """A small shadow is a soft darkening. Even a black car has sharp edges."""
+    x, y, w, h = cv2.boundingRect(contour)
+    box = slice(y, y + h), slice(x, x + w)
+    lit = (seen[box].sum(axis=2, dtype=np.float32) + 20) / (background.image[box] @ background.light + 20)
+    steepness = np.abs(cv2.Sobel(lit, -1, 1, 0) + 1j * cv2.Sobel(lit, -1, 0, 1)).ravel() / 8
+    steep = np.partition(steepness, len(steepness) * 9 // 10)[len(steepness) * 9 // 10]
+    return bool(lit.max() < 1.15 and 1 - lit.min() > steep * max(6, min(cv2.minAreaRect(contour)[1]) / 4))
 
 
 def _beside(people: Image, contour: Image) -> bool:

@@ -154,7 +154,7 @@ class Follower:
         self._following, self._candidate_s, self._dead_at = False, None, None
         self.status, self.unbroken, self.speed = status, 0.0, 0.0
         if status is Status.LOST:
-            self.pose = None
+            self.pose, self.distance = None, self._place.distance
 
     def _recover(self, scene: Scene, time_s: float, other: Pose | None) -> None:
         car, course = self.lane.car, self.course

@@ -24,9 +24,9 @@ PATIENCE_S = 0.7
 MOMENT_S = 0.06
 UPHEAVAL = 0.25
 """When this share of the picture changes at once, the background is taken afresh."""
-OUTSET_S = 0.35
+OUTSET_S = 0.5
 STRANGER_S = 20.0
-"""Our car has no power before a survey begins, so one that moves from the outset is somebody else's. It is mapped
+"""Our car has no power before a survey begins, so one that covers its length at the outset is somebody else's. It is mapped
 only if no other has started for this long."""
 UNRULY_S = 2.0
 """Nor is a car ours that races on for this long while the controller, told of its speed, is slowing ours."""
@@ -131,7 +131,7 @@ class Survey:
             return gone, trail in self._strangers, not trail.proven, trail.born_s
 
         moving = [trail for trail in self._trails if trail.proven or trail.setting_off]
-        self._strangers = {trail: until_s for trail in moving if (until_s := self._suspect(trail)) is not None}
+        self._strangers = {trail: until_s for trail in self._trails if (until_s := self._suspect(trail)) is not None}
         self.saw_a_car |= any(trail.lengthwise > 2 * PROVEN for trail in moving)
         eligible = [trail for trail in moving if self._strangers.get(trail, 0) <= self._time_s]
         if (old := self.leader) and old.lengthwise > 4 * PROVEN and self._time_s - old.last.time_s < STRANGER_S:
@@ -150,8 +150,8 @@ class Survey:
 
     def _suspect(self, trail: Trail) -> float | None:
         if trail in self._strangers:
-            return self._strangers[trail]
-        if self._subject is not Subject.ANY and trail.born_s - self._began_s < OUTSET_S:
+            return self._strangers[trail] if trail.lengths_per_s > STOPPED else None
+        if self._subject is not Subject.ANY and self._time_s - self._began_s < OUTSET_S and trail.gone > 0.8:
             return self._began_s + STRANGER_S
         if self._subject is Subject.CREEPING and trail.last.time_s - trail.racing_since_s > UNRULY_S:
             return self._time_s + TRIAL_S

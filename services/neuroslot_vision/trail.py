@@ -17,6 +17,7 @@ from neuroslot_vision.geometry import Points, as_xy
 
 SPACING = 0.1
 """Distances here are in lengths of the thing that is followed."""
+SETTING_OFF = 0.55
 PROVEN = 3.0
 """Something that has gone this far with its long side ahead is a car."""
 SHORTEST_LAP = 8.0
@@ -59,8 +60,12 @@ class Trail:
     @property
     def setting_off(self) -> bool:
         """It moves as a car does that has just started."""
-        gone = abs(self.last.centre - self.began_at) / self.length
-        return gone > max(0.25, 0.7 * self._wandered) and len(self.marks) > 2
+        return self.lengthwise > SETTING_OFF and self.gone > 0.6 * self._wandered
+
+    @property
+    def gone(self) -> float:
+        """From where it was first seen, as the crow flies."""
+        return abs(self.last.centre - self.began_at) / self.length
 
     @property
     def lengths_per_s(self) -> float:

@@ -25,10 +25,11 @@ def command(
 
     film = Video(video)
     line_px = None if start_line is None else _pixel(start_line, film.width_px, film.height_px)
+    if out.exists() and not out.is_dir():
+        raise NeuroslotError(f"--out {out} is a file; name a folder")
     annotated_path = out / "annotated.mp4"
     if annotate and annotated_path.exists() and annotated_path.samefile(video):
         raise NeuroslotError(f"--annotate would overwrite {video}; choose another folder with --out")
-    out.mkdir(parents=True, exist_ok=True)
 
     from neuroslot_vision.offline import replay, results
 
