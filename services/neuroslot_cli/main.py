@@ -18,6 +18,7 @@ app = lazy_app(
         "train": "Learn on an environment or from a log.",
         "evaluate": "Lap times and crashes of a saved policy.",
         "reproduce": "Run the paper's experiments.",
+        "carracing": "Learn CarRacing from pixels, and score the result.",
         "track": "Find the car and its laps in a video.",
         "export": "Write stored steps and laps as CSV or Parquet.",
         "backup": "Save everything that is stored to one file.",

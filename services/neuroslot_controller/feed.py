@@ -13,6 +13,7 @@ from neuroslot import wire
 from neuroslot.lane import LaneMap
 from neuroslot.records import CarState
 from neuroslot.rpc import open_channel
+from neuroslot.settings import Keys
 from neuroslot.v1 import vision_pb2, vision_pb2_grpc
 
 CLOCK_DRIFT = 0.001
@@ -30,9 +31,8 @@ class Sighting(NamedTuple):
 class StateFeed:
     """Drains vision's stream into `newest`, and reopens it when it breaks."""
 
-    def __init__(self, address: str, arrived: threading.Event) -> None:
-        self._channel = open_channel(address)
-        self._vision = vision_pb2_grpc.VisionServiceStub(self._channel)
+    def __init__(self, address: str, keys: Keys, arrived: threading.Event) -> None:
+        self._vision = vision_pb2_grpc.VisionServiceStub(open_channel(address, keys))
         self._address, self._arrived = address, arrived
         self.newest: Sighting | None = None
         self.silence = f"vision at {address}"

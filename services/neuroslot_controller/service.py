@@ -48,12 +48,12 @@ def serve(settings: ControllerSettings, stopping: threading.Event) -> None:
 
 def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
     box = open_box(settings.box)
-    server = bind_server(settings.host, settings.port)
+    server = bind_server(settings.host, settings.port, settings.link_keys())
     serve_metrics(settings.host, settings.metrics_port)
     warm_up_kinds()
     memory = _wake_memory(settings)
     wake, parked = threading.Event(), threading.Event()
-    feed = StateFeed(settings.vision_address, wake)
+    feed = StateFeed(settings.vision_address, settings.link_keys(), wake)
     ports = Enrolment(controller_port=settings.port, vision_port=int(settings.vision_address.rpartition(":")[2]))
     watcher = OrderWatcher(RegistryClient(settings, ports), memory, wake)
     journal = Journal(Store.connect(settings), memory.now.session, feed.lane)

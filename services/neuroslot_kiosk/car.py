@@ -10,6 +10,7 @@ import grpc
 from neuroslot import rpc
 from neuroslot.driving import STANDING_LAPS_PER_S
 from neuroslot.records import CREEP, CarState, Status
+from neuroslot.settings import Keys
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc
 from neuroslot.wire import decode_state
 
@@ -49,17 +50,19 @@ class Drive:
 class Car:
     """Make it inside the event loop that uses it."""
 
-    def __init__(self, controller_address: str, token: str) -> None:
-        self._channel = grpc.aio.insecure_channel(controller_address, rpc.CHANNEL_OPTIONS)
+    def __init__(self, controller_address: str, keys: Keys) -> None:
+        self._channel = rpc.open_async_channel(controller_address, keys)
         self._controller = controller_pb2_grpc.ControllerServiceStub(self._channel)
-        self._credentials = rpc.bearer(token)
+        self._credentials = rpc.bearer(keys.token)
 
     async def close(self) -> None:
         await self._channel.close()
 
     async def look(self) -> Drive:
         try:
-            answer = await self._controller.GetDrive(controller_pb2.GetDriveRequest(), timeout=LOOK_TIMEOUT_S)
+            answer = await self._controller.GetDrive(
+                controller_pb2.GetDriveRequest(), metadata=self._credentials, timeout=LOOK_TIMEOUT_S
+            )
         except grpc.RpcError:
             return Drive()
         return Drive(

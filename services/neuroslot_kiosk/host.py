@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class Host:
     def __init__(self, venue: Venue, entries: Entries, settings: KioskSettings, clock: Callable[[], float]) -> None:
         self._venue, self.entries, self.clock = venue, entries, clock
-        self.car = Car(settings.controller_address, settings.api_token())
+        self.car = Car(settings.controller_address, settings.link_keys())
         self.programme = Programme(settings, clock())
         self.leaderboard = Leaderboard()
         self.result: Result | None = None

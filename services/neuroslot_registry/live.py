@@ -78,9 +78,9 @@ class Broadcast:
             await asyncio.sleep(0.25)
 
     async def _relay_from(self, address: str) -> None:
-        async with grpc.aio.insecure_channel(address, rpc.CHANNEL_OPTIONS) as channel:
+        async with rpc.open_async_channel(address, keys := self._vision.keys) as channel:
             vision = vision_pb2_grpc.VisionServiceStub(channel)
-            async for preview in vision.WatchPreview(vision_pb2.WatchPreviewRequest()):
+            async for preview in vision.WatchPreview(vision_pb2.WatchPreviewRequest(), metadata=rpc.bearer(keys.token)):
                 car = wire.decode_state(preview.state)
                 self._newest = self._sighting(car, preview.width_px, preview.height_px), preview.jpeg
                 self._bell.ring()

@@ -12,6 +12,7 @@ import grpc
 
 from neuroslot import rpc
 from neuroslot.errors import NeuroslotError
+from neuroslot.settings import Keys
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, state_pb2, vision_pb2, vision_pb2_grpc
 from neuroslot_registry.database import StorageError
 from neuroslot_registry.registry import Registry
@@ -31,12 +32,14 @@ class PeerAway(NeuroslotError):
 class ControllerPeer:
     """Like VisionPeer's, its address is empty until someone has said where it is."""
 
-    def __init__(self, registry: Registry, poll_every_s: float) -> None:
-        self._registry, self._poll_every_s = registry, poll_every_s
+    def __init__(self, registry: Registry, keys: Keys, poll_every_s: float) -> None:
+        self._registry, self._keys, self._poll_every_s = registry, keys, poll_every_s
         self.move_to("")
 
     def move_to(self, address: str) -> None:
-        self._stub = controller_pb2_grpc.ControllerServiceStub(rpc.open_channel(address)) if address else None
+        self._stub = (
+            controller_pb2_grpc.ControllerServiceStub(rpc.open_channel(address, self._keys)) if address else None
+        )
         self.address, self.health = address, _away("the controller", address)
         self.drive = controller_pb2.GetDriveResponse()
         """Blank while the controller is away."""
@@ -73,12 +76,12 @@ class ControllerPeer:
 
 
 class VisionPeer:
-    def __init__(self, token: str, poll_every_s: float) -> None:
-        self._token, self._poll_every_s = token, poll_every_s
+    def __init__(self, keys: Keys, poll_every_s: float) -> None:
+        self.keys, self._poll_every_s = keys, poll_every_s
         self.move_to("")
 
     def move_to(self, address: str) -> None:
-        self._stub = vision_pb2_grpc.VisionServiceStub(rpc.open_channel(address)) if address else None
+        self._stub = vision_pb2_grpc.VisionServiceStub(rpc.open_channel(address, self.keys)) if address else None
         self.address, self.health = address, _away("vision", address)
         self.camera = vision_pb2.GetCameraResponse()
 
@@ -108,7 +111,7 @@ class VisionPeer:
     def move_start_line(self, position: float) -> None:
         request = vision_pb2.MoveStartLineRequest(position=position)
         with self._calling() as vision:
-            vision.MoveStartLine(request, timeout=3 * TIMEOUT_S, metadata=rpc.bearer(self._token))
+            vision.MoveStartLine(request, timeout=3 * TIMEOUT_S)
 
     @contextlib.contextmanager
     def _calling(self) -> Iterator[vision_pb2_grpc.VisionServiceStub]:

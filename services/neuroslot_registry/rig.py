@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import time
 
 from neuroslot import wire
 from neuroslot.assignment import Enrolment
@@ -19,6 +20,8 @@ from neuroslot_registry.shapes import Health, RigSummary, Status
 from neuroslot_registry.tally import Tally
 
 LOW_DISK_BYTES = 200 * 2**20
+CLAIM_S = 3.0
+"""How long after its last request a controller keeps its rig from one on another host."""
 
 
 class Rig:
@@ -28,8 +31,9 @@ class Rig:
         self.name, self.registry, self.settings, self.is_own = name, registry, settings, name == settings.rig
         # There may be a hundred other rigs, so those are asked less often.
         poll_every_s = 0.1 if self.is_own else 0.5
-        self.controller = ControllerPeer(registry, poll_every_s)
-        self.vision, self.learner = VisionPeer(settings.api_token(), 5 * poll_every_s), LearnerPeer()
+        self.controller = ControllerPeer(registry, settings.link_keys(), poll_every_s)
+        self.vision, self.learner = VisionPeer(settings.link_keys(), 5 * poll_every_s), LearnerPeer()
+        self._controller_host, self._claimed_until_s = "", 0.0
         self._find_peers()
         self.broadcast = Broadcast(self.vision, self.controller)
         self.new_assignment, self.tally = Bell(), Tally()
@@ -44,6 +48,13 @@ class Rig:
         before = self.registry.view.ledger
         if enrolment.game != before.game and (self.is_own or before.track_id):
             raise Conflict(f"the rig {self.name} plays {before.game}; name another with --rig")
+        if enrolment.controller_port:
+            # Otherwise a car whose --rig was forgotten would start with another's run.
+            if host != self._controller_host and time.monotonic() < self._claimed_until_s:
+                taken = f"the controller on {self._controller_host} drives the rig {self.name}"
+                raise Conflict(f"{taken}; give this one a name of its own with --rig")
+            self._controller_host = host
+            self.hear_from(host)
         # The own rig's addresses are settings, and its controller must get its orders even if the disk is full.
         if not self.is_own:
             with self.registry.edit() as draft:
@@ -52,6 +63,10 @@ class Rig:
                 draft.ledger.vision_address = address(enrolment.vision_port)
                 draft.move_to(enrolment.track_id)
             self._find_peers()
+
+    def hear_from(self, host: str) -> None:
+        if host == self._controller_host:
+            self._claimed_until_s = time.monotonic() + CLAIM_S
 
     def _find_peers(self) -> None:
         known = self.settings if self.is_own else self.registry.view.ledger

@@ -59,6 +59,8 @@ def serving(settings: RegistrySettings, stopping: threading.Event, extend: Exten
             ws_max_size=4096,
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=2,
+            ssl_certfile=settings.tls_files.certificate if settings.tls_files else None,
+            ssl_keyfile=settings.tls_files.key if settings.tls_files else None,
         )
         server = uvicorn.Server(config)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
-from neuroslot.settings import stored_secret
+from neuroslot.settings import Tls, stored_secret
 
 
 def free_port() -> int:
@@ -30,15 +30,15 @@ def redis_program(data: Path) -> str:
     return installed if installed and not (data / "valkey").exists() else str(get_binary_path())
 
 
-def redis_command(data: Path, port: int) -> list[str]:
-    """The command for a server on loopback that needs the data folder's password and syncs each write to disk."""
+def redis_command(data: Path, port: int, host: str = "127.0.0.1", tls: Tls | None = None) -> list[str]:
+    """The command for a server that needs the data folder's password and syncs each write to disk."""
     program = redis_program(data)
     folder = data.resolve() / Path(program).name.removesuffix("-server")
     _drop_zeroed_tails(folder)
     # In a file, since any user can read a command line.
     write_atomically(folder / "secret.conf", f"requirepass {stored_secret(data / 'redis-password')}\n".encode(), 0o600)
     options = {
-        "bind": "127.0.0.1",
+        "bind": host,
         "port": port,
         "dir": folder,
         "save": "",
@@ -47,6 +47,9 @@ def redis_command(data: Path, port: int) -> list[str]:
         "maxmemory-policy": "noeviction",
         "loglevel": "warning",
     }
+    if tls:
+        options |= {"port": 0, "tls-port": port, "tls-auth-clients": "no"}
+        options |= {"tls-cert-file": tls.certificate, "tls-key-file": tls.key}
     flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     return [program, str(folder / "secret.conf"), *flags]
 

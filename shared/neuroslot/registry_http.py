@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import ssl
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from json import dumps
 from typing import Any, NamedTuple
@@ -38,6 +40,10 @@ class RegistryHttp:
     def __init__(self, settings: StackSettings) -> None:
         self._url, self._bearer = urlsplit(settings.registry_url), f"Bearer {settings.api_token()}".encode()
         self._rig = settings.rig
+        self._connect = partial(HTTPConnection, self._url.netloc, timeout=TIMEOUT_S)
+        if self._url.scheme == "https":
+            trust = ssl.create_default_context(cafile=settings.tls_files.ca if settings.tls_files else None)
+            self._connect = partial(HTTPSConnection, self._url.netloc, timeout=TIMEOUT_S, context=trust)
 
     def request(
         self,
@@ -53,12 +59,14 @@ class RegistryHttp:
         target = f"{self._url.path.rstrip('/')}/api/v1{path}{'&' if '?' in path else '?'}{query}"
         kind = "application/octet-stream" if json is None else "application/json"
         headers: dict[str, str | bytes] = {"Authorization": self._bearer, "Content-Type": kind}
-        connect = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
         try:
-            with closing(connect(self._url.netloc, timeout=TIMEOUT_S)) as connection:
+            with closing(self._connect()) as connection:
                 connection.request(method, target, content if json is None else dumps(json).encode(), headers)
                 response = connection.getresponse()
                 reply = Reply(response.status, response.read())
+        except ssl.SSLCertVerificationError as error:
+            remedy = "give its ca.pem in --tls, and name it as its certificate does"
+            raise RegistryAway(f"{self._url.geturl()} is not trusted ({error.verify_message}); {remedy}") from error
         except (OSError, HTTPException) as error:
             raise RegistryAway(
                 f"the registry at {self._url.geturl()} does not answer;"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ipaddress
 import json
 import secrets
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -43,11 +44,50 @@ class Settings(BaseSettings):
         return [part.strip() for part in value.split(",")] if is_list and isinstance(value, str) else value
 
 
+class Tls(NamedTuple):
+    ca: Path
+    certificate: Path
+    key: Path
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> Tls:
+        return cls(folder / "ca.pem", folder / "cert.pem", folder / "key.pem")
+
+
+class Keys(NamedTuple):
+    """What a service proves itself with."""
+
+    token: str
+    tls: Tls | None = None
+
+
 class DataSettings(Settings):
     data: Path = user_data_path("neuroslot")
     """The data folder."""
     token: SecretStr | None = None
     """The token that writes need. Left out, it is generated into the data folder."""
+    tls: Path | None = None
+    """A folder with ca.pem, cert.pem and key.pem. With it, the API, gRPC and Redis are served over TLS."""
+
+    @field_validator("tls")
+    @classmethod
+    def _holds_a_certificate(cls, folder: Path | None) -> Path | None:
+        if folder:
+            import ssl
+
+            files = Tls.in_folder(folder)
+            try:
+                ssl.create_default_context(cafile=files.ca).load_cert_chain(files.certificate, files.key, password="")
+            except OSError as error:
+                raise ValueError(f"it needs ca.pem, cert.pem and its unencrypted key.pem ({error.strerror})") from error
+        return folder and folder.resolve()
+
+    @property
+    def tls_files(self) -> Tls | None:
+        return Tls.in_folder(self.tls) if self.tls else None
+
+    def link_keys(self) -> Keys:
+        return Keys(self.api_token(), self.tls_files)
 
     def api_token(self) -> str:
         return self.token.get_secret_value() if self.token else stored_secret(self.data / "token")
@@ -88,6 +128,13 @@ class StackSettings(DataSettings):
 class ServiceSettings(StackSettings):
     host: str = "127.0.0.1"
     """The address to listen on."""
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def stored_secret(path: Path) -> str:

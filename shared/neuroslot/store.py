@@ -109,13 +109,15 @@ class Store:
     @classmethod
     def connect(cls, settings: StackSettings) -> Store:
         """Connects on first use, and again after any failure."""
+        url, tls = settings.redis_url.get_secret_value(), settings.tls_files
         client = redis.Redis.from_url(
-            settings.redis_url.get_secret_value(),
+            url,
             password=settings.redis_password(),
             retry=Retry(NoBackoff(), 0),
             socket_connect_timeout=1,
             socket_timeout=3,
             protocol=2,
+            **({"ssl_ca_certs": str(tls.ca)} if tls and url.startswith("rediss:") else {}),
         )
         return cls(client, settings.rig)
 
@@ -131,6 +133,8 @@ class Store:
         except redis.OutOfMemoryError as error:
             raise StoreError(f"{where} is out of memory; raise its maxmemory or lower --retention") from error
         except (redis.ConnectionError, redis.TimeoutError) as error:
+            if "certificate verify failed" in str(error):
+                raise StoreError(f"the certificate of {where} is not trusted; give its ca.pem in --tls") from error
             raise StoreError(f"{where} does not answer; start it, or name another with --redis-url") from error
         except redis.RedisError as error:
             raise StoreError(f"{where} refuses: {error}") from error

@@ -12,7 +12,7 @@ import pytest
 
 from neuroslot.redis_server import free_port
 from neuroslot.rpc import bind_server
-from neuroslot.settings import stored_secret
+from neuroslot.settings import Keys, stored_secret
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc
 from neuroslot_cli.doctor.containers import SERVICES
 from neuroslot_controller.boxes import open_box
@@ -71,7 +71,7 @@ def test_a_running_controllers_box_is_judged_by_its_word_and_not_touched(doctor,
             return controller_pb2.GetDriveResponse(waiting_for="the run to be started", warnings=warnings)
 
     warnings, port, board = [], free_port(), bus.plug(Board())
-    server = bind_server("127.0.0.1", port)
+    server = bind_server("127.0.0.1", port, Keys(""))
     controller_pb2_grpc.add_ControllerServiceServicer_to_server(Controller(), server)
     server.start()
     address = "--controller-address", f"127.0.0.1:{port}"

@@ -14,6 +14,7 @@ from neuroslot import rpc, wire
 from neuroslot.policies.constant import constant_policy
 from neuroslot.records import TRANSITION, CarState, Event, EventKind, Lap, Status
 from neuroslot.redis_server import free_port
+from neuroslot.settings import Keys
 from neuroslot.store import Entry, EntryId, Scope
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, state_pb2, vision_pb2, vision_pb2_grpc
 from neuroslot_registry.service import Service
@@ -81,7 +82,7 @@ class Peers(controller_pb2_grpc.ControllerServiceServicer, vision_pb2_grpc.Visio
         self.stops = self.previews_opened = self.previews_open = 0
         self.start_line, self.mapped, self.pictures = 0.0, False, queue.Queue()
         port = free_port()
-        self.address, self.server = f"127.0.0.1:{port}", rpc.bind_server("127.0.0.1", port)
+        self.address, self.server = f"127.0.0.1:{port}", rpc.bind_server("127.0.0.1", port, Keys(TOKEN))
         controller_pb2_grpc.add_ControllerServiceServicer_to_server(self, self.server)
         vision_pb2_grpc.add_VisionServiceServicer_to_server(self, self.server)
         self.server.start()

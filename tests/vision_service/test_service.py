@@ -16,7 +16,7 @@ import pytest
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.redis_server import free_port
-from neuroslot.rpc import WORKERS, bearer, open_channel
+from neuroslot.rpc import WORKERS, bearer
 from neuroslot.v1 import state_pb2
 from neuroslot.v1 import vision_pb2 as pb
 from neuroslot.v1.vision_pb2_grpc import VisionServiceStub
@@ -54,7 +54,7 @@ def map_a_track(data, source):
 @pytest.fixture(scope="module")
 def vision(tmp_path_factory):
     data, port, metrics_port = tmp_path_factory.mktemp("vision"), free_port(), free_port()
-    with MjpegCamera() as source, open_channel(f"127.0.0.1:{port}") as channel:
+    with MjpegCamera() as source, grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
         lane = map_a_track(data, source)
         process = launch(data, source.url.replace("//", "//admin:hunter2@") + "?pwd=hunter2", port, metrics_port)
         try:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from functools import partial
 
 from neuroslot.data_folder import occupy
@@ -31,4 +32,11 @@ def command(settings: LearnerSettings) -> None:
     from neuroslot.store import Store
 
     loop = LearnerLoop(Store.connect(settings), RegistryClient(settings), partial(build_method, settings), stopping)
+    threading.Thread(target=_leave_a_round, args=[stopping], daemon=True).start()
     loop.run()
+
+
+def _leave_a_round(stopping: threading.Event) -> None:
+    """The learner stores nothing of its own, so a round under way is not worth waiting for."""
+    stopping.wait()
+    os._exit(0)

@@ -3,7 +3,7 @@ from __future__ import annotations
 import typer
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.settings import StackSettings
+from neuroslot.settings import Keys, StackSettings
 from neuroslot_cli.flags import with_settings
 from neuroslot_controller.client import stop_controller
 
@@ -11,7 +11,7 @@ from neuroslot_controller.client import stop_controller
 @with_settings
 def command(settings: StackSettings) -> None:
     """Cut the car's power now, and end the run. It needs neither the registry nor Redis."""
-    if stop_controller(settings.controller_address):
+    if stop_controller(settings.controller_address, _keys(settings)):
         typer.echo("Power is off.")
         return
     _stop_for_later(settings)
@@ -19,6 +19,14 @@ def command(settings: StackSettings) -> None:
         f"no controller answers at {settings.controller_address}. If it is down, its box has cut power by itself; "
         "if the car still moves, switch off the track and name the right stack with --data or --controller-address"
     )
+
+
+def _keys(settings: StackSettings) -> Keys:
+    """On loopback a stop needs no token, so one that cannot be read must not stand in its way."""
+    try:
+        return settings.link_keys()
+    except (OSError, NeuroslotError):
+        return Keys("", settings.tls_files)
 
 
 def _stop_for_later(settings: StackSettings) -> None:

@@ -35,12 +35,12 @@ class Stack:
             status = Status.model_validate_json(answer.content)
             return cls(dict(status.services), status.frames_per_s)
         services, frames_per_s = {}, 0.0
-        with open_channel(settings.vision_address) as channel, suppress(grpc.RpcError):
+        with open_channel(settings.vision_address, settings.link_keys()) as channel, suppress(grpc.RpcError):
             vision = vision_pb2_grpc.VisionServiceStub(channel)
             camera = vision.GetCamera(vision_pb2.GetCameraRequest(), timeout=PATIENCE_S)
             services["vision"] = Health(healthy=True, waiting_for=camera.waiting_for, warnings=list(camera.warnings))
             frames_per_s = camera.frames_per_s
-        with open_channel(settings.controller_address) as channel, suppress(grpc.RpcError):
+        with open_channel(settings.controller_address, settings.link_keys()) as channel, suppress(grpc.RpcError):
             controller = controller_pb2_grpc.ControllerServiceStub(channel)
             drive = controller.GetDrive(controller_pb2.GetDriveRequest(), timeout=PATIENCE_S)
             services["controller"] = Health(healthy=True, waiting_for=drive.waiting_for, warnings=list(drive.warnings))

@@ -8,13 +8,15 @@ import socket
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 from pydantic import SecretStr
 
+from neuroslot.assignment import Enrolment
 from neuroslot.files import write_atomically
 from neuroslot.redis_server import free_port, redis_command
+from neuroslot.registry_client import RegistryClient
 from neuroslot.rpc import open_channel
 from neuroslot.service import port_error
 from neuroslot.settings import ADDRESSES_FILE, Settings, StackSettings
@@ -28,78 +30,115 @@ LOOPBACK = "127.0.0.1"
 TARGETS_FILE = "prometheus-targets.json"
 """Each service's /metrics, as Prometheus's file discovery reads them."""
 
-_PORTS = "redis", "simulator", "box", "vision", "vision-metrics", "controller", "controller-metrics", "learner-metrics"
+_ASKED_BY_THE_REGISTRY = "vision", "vision-metrics", "controller", "controller-metrics"
+_PARTS = "redis", "simulator", "box", "learner-metrics", *_ASKED_BY_THE_REGISTRY
+
+
+class _Place(NamedTuple):
+    """Where something listens."""
+
+    host: str
+    port: int
+
+    @property
+    def _reached_at(self) -> str:
+        return LOOPBACK if self.host == "0.0.0.0" else self.host
+
+    def __str__(self) -> str:
+        return f"{self._reached_at}:{self.port}"
+
+    def claimed(self, flag: str) -> _Place:
+        try:
+            socket.create_server(self).close()
+        except OSError as error:
+            raise port_error(*self, flag, str(error.strerror).partition(" (")[0]) from error
+        return self
+
+    def listens(self) -> bool:
+        return listens(self._reached_at, self.port)
+
+    def service(self, name: str, is_ready: Callable[[], bool] | None = None, **flags: object) -> Service:
+        return own_service(name, is_ready or self.listens, host=self.host, port=self.port, **flags)
 
 
 class Plan:
     def __init__(self, settings: UpSettings, passed_on: Iterable[Settings]) -> None:
         """`passed_on` are the services' own settings. They travel as variables, which other users cannot read."""
-        self._settings = settings
-        _require_free(settings.host, settings.port)
+        self._settings, joins = settings, settings.registry_url is not None
         if settings.box:
             open_box(settings.box)  # Opens nothing yet, but refuses a misspelt box before anything has started.
         ports: set[int] = set()
-        while len(ports) < len(_PORTS):
-            ports |= {free_port()} - {settings.port}
-        self._ports = port = dict(zip(_PORTS, ports, strict=True))
-        self._registry_host = LOOPBACK if settings.host == "0.0.0.0" else settings.host
+        while len(ports) < len(_PARTS):
+            ports |= {free_port()} - {settings.port, settings.redis_port}
+        self._at = at = {name: _Place(LOOPBACK, port) for name, port in zip(_PARTS, ports, strict=True)}
+        if joins:
+            at |= {name: at[name]._replace(host=settings.host) for name in _ASKED_BY_THE_REGISTRY}
+        else:
+            at["registry"] = _Place(settings.host, settings.port).claimed("--port")
+        if settings.redis_port:
+            at["redis"] = _Place(settings.host, settings.redis_port).claimed("--redis-port")
+
+        secure = "s" if settings.tls else ""
         self._addresses = {
-            "redis_url": as_variable(settings.redis_url or f"redis://{LOOPBACK}:{port['redis']}"),
-            "registry_url": f"http://{self._registry_host}:{settings.port}",
-            "vision_address": f"{LOOPBACK}:{port['vision']}",
-            "controller_address": f"{LOOPBACK}:{port['controller']}",
+            "rig": settings.rig,
+            "tls": settings.tls and str(settings.tls),
+            "redis_url": as_variable(settings.redis_url or f"redis{secure}://{at['redis']}"),
+            "registry_url": settings.registry_url or f"http{secure}://{at['registry']}",
+            "vision_address": str(at["vision"]),
+            "controller_address": str(at["controller"]),
         }
         given: dict[str, Any] = self._addresses | {"data": settings.data.resolve(), "token": settings.token}
         self.stack = StackSettings(**given)
         if settings.simulated:
-            given["camera"] = f"http://{LOOPBACK}:{port['simulator']}/camera.mjpg"
-            given["box"] = f"pololu-serial:socket://{LOOPBACK}:{port['box']}"
+            given |= {"camera": f"http://{at['simulator']}/camera.mjpg", "box": f"pololu-serial:socket://{at['box']}"}
         else:
             given |= {"camera": settings.camera or "0", "box": settings.box or "pololu-usb"}
         chosen = {name: getattr(part, name) for part in passed_on for name in part.model_fields_set}
-        given = chosen | given | {"host": LOOPBACK, "start": False}
         self.environment = dict(os.environ) | {
-            f"NEUROSLOT_{name.upper()}": as_variable(value) for name, value in given.items() if value is not None
+            f"NEUROSLOT_{name.upper()}": as_variable(value)
+            for name, value in (chosen | given | {"start": False}).items()
+            if value is not None
         }
 
     def foundations(self) -> list[Service]:
-        """What must answer before `followers` start."""
-        port, services = self._ports, []
+        """What must answer before `followers` start. Raises NeuroslotError if one that runs elsewhere does not."""
+        at, services = self._at, []
         if self._settings.redis_url:
             Store.connect(self.stack).last_id()
         else:
-            services.append(Service("redis", redis_command(self.stack.data, port["redis"]), self._redis_answers))
+            command = redis_command(self.stack.data, at["redis"].port, at["redis"].host, self.stack.tls_files)
+            services.append(Service("redis", command, self._redis_answers))
+        if self._settings.registry_url:
+            RegistryClient(self.stack).enrol(Enrolment())
         if self._settings.simulated:
-            ready = partial(listens, LOOPBACK, port["simulator"])
-            services.append(own_service("simulator", ready, port=port["simulator"], box_port=port["box"]))
+            services.append(at["simulator"].service("simulator", box_port=at["box"].port))
         return services
 
-    def registry(self) -> Service:
-        ready = partial(listens, self._registry_host, self._settings.port)
-        return own_service("registry", ready, port=self._settings.port, host=self._settings.host)
+    def registry(self) -> list[Service]:
+        place = self._at.get("registry")
+        return [place.service("registry")] if place else []
 
     def followers(self) -> list[Service]:
-        port = self._ports
-        vision = vision_pb2_grpc.VisionServiceStub(open_channel(self.stack.vision_address))
-        controller = controller_pb2_grpc.ControllerServiceStub(open_channel(self.stack.controller_address))
+        at, keys = self._at, self.stack.link_keys()
+        vision = vision_pb2_grpc.VisionServiceStub(open_channel(self.stack.vision_address, keys))
+        controller = controller_pb2_grpc.ControllerServiceStub(open_channel(self.stack.controller_address, keys))
         ready = {
             "vision": partial(_answers, vision.GetCamera, vision_pb2.GetCameraRequest()),
             "controller": partial(_answers, controller.GetDrive, controller_pb2.GetDriveRequest()),
         }
-        return [
-            *(own_service(name, ready[name], port=port[name], metrics_port=port[f"{name}-metrics"]) for name in ready),
-            own_service(
-                "learner", partial(listens, LOOPBACK, port["learner-metrics"]), metrics_port=port["learner-metrics"]
-            ),
-        ]
+        services = [at[name].service(name, ready[name], metrics_port=at[f"{name}-metrics"].port) for name in ready]
+        if self._settings.learner:
+            metrics = at["learner-metrics"]
+            services.append(own_service("learner", metrics.listens, host=metrics.host, metrics_port=metrics.port))
+        return services
 
-    def publish(self) -> None:
+    def publish(self, services: Iterable[Service]) -> None:
         """Note the addresses in the data folder, for the other commands."""
-        targets = {name: f"{LOOPBACK}:{self._ports[f'{name}-metrics']}" for name in ("vision", "controller", "learner")}
-        targets["registry"] = f"{self._registry_host}:{self._settings.port}"
-        if self._settings.simulated:
-            targets["simulator"] = f"{LOOPBACK}:{self._ports['simulator']}"
-        groups = [{"targets": [target], "labels": {"job": name}} for name, target in targets.items()]
+        groups = [
+            {"targets": [str(self._at.get(f"{name}-metrics") or self._at[name])], "labels": {"job": name}}
+            for service in services
+            if (name := service.name) != "redis"
+        ]
         write_atomically(self.stack.data / TARGETS_FILE, json.dumps(groups).encode())
         write_atomically(self.stack.data / ADDRESSES_FILE, json.dumps(self._addresses).encode(), mode=0o600)
 
@@ -115,25 +154,15 @@ class Plan:
         return True
 
 
-def own_service(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
-    """`name` is the command, of one word or more."""
+def _own(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
     words = [word for flag, value in flags.items() for word in (f"--{flag.replace('_', '-')}", str(value))]
-    return Service(name, [sys.executable, "-P", "-m", "neuroslot_cli", *name.split(), *words], is_ready)
+    return Service(name, [sys.executable, "-P", "-m", "neuroslot_cli", name, *words], is_ready)
 
 
 def as_variable(value: object) -> str:
     if isinstance(value, tuple):
         return ",".join(map(str, value))
     return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-
-
-def _require_free(host: str, port: int) -> None:
-    try:
-        socket.create_server((host, port)).close()
-    except OSError as error:
-        raise port_error(
-            host, port, "--port", os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-        ) from error
 
 
 def listens(host: str, port: int) -> bool:

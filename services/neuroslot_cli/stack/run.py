@@ -34,11 +34,11 @@ def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: thr
         supervisor = Supervisor(plan.environment, output.take, held=[lock])
         try:
             foundations, registry, followers = plan.foundations(), plan.registry(), plan.followers()
-            plan.publish()
-            supervisor.start(*foundations, registry)
+            plan.publish([*foundations, *registry, *followers])
+            supervisor.start(*foundations, *registry)
             supervisor.wait_ready(foundations, stopping)
             supervisor.start(*followers)
-            supervisor.wait_ready([registry, *followers], stopping)
+            supervisor.wait_ready([*registry, *followers], stopping)
             if not stopping.is_set():
                 _open_for_business(settings, plan)
                 output.shown = True
@@ -46,7 +46,7 @@ def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: thr
                 supervisor.restart_the_dead()
         finally:
             output.shown = False
-            stopped = stop_controller(plan.stack.controller_address)
+            stopped = stop_controller(plan.stack.controller_address, plan.stack.link_keys())
             supervisor.end("controller")  # Redis stays until the controller has stored its last records.
             if not stopped and stopping.is_set():
                 Memory(settings.data).stop_run()
@@ -56,6 +56,7 @@ def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: thr
 
 
 def _open_for_business(settings: UpSettings, plan: Plan) -> None:
+    page = f"?rig={settings.rig}" if settings.registry_url else ""
     registry, url, token = RegistryClient(plan.stack), plan.stack.registry_url, plan.stack.api_token()
     if settings.kiosk:
         registry.request("PUT", "/mode", json={"mode": "kiosk"})
@@ -65,7 +66,7 @@ def _open_for_business(settings: UpSettings, plan: Plan) -> None:
     if settings.kiosk:
         link = kiosk_link(url, token) if sys.stdout.isatty() else f"{url}/kiosk"
     else:
-        link = f"{url}/#token={token}" if sys.stdout.isatty() else f"{url}/"
+        link = f"{url}/{page}#token={token}" if sys.stdout.isatty() else f"{url}/{page}"
     print(f"neuroslot is up{' on the simulator' * settings.simulated}: {link}  (Ctrl-C stops it)", flush=True)
 
 

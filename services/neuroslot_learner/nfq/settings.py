@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from neuroslot.cluster import ClusterSettings
 from neuroslot.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -71,7 +72,7 @@ class NfqSettings(TaskSettings):
         return self
 
 
-class ReproduceSettings(TaskSettings):
+class ReproduceSettings(ClusterSettings, TaskSettings):
     seed: int = Field(0, ge=0, lt=2**32)
     """The same seed gives the same tables, whatever the number of jobs."""
     runs: int = Field(10, ge=2, le=1000)

@@ -61,7 +61,7 @@ class VisionService(vision_pb2_grpc.VisionServiceServicer):
 
 def serve(settings: VisionSettings, stopping: threading.Event) -> None:
     """Run until `stopping` is set. Raises NeuroslotError for a busy port, a missing camera or an unusable map."""
-    server, map_file = bind_server(settings.host, settings.port), MapFile(settings.data)
+    server, map_file = bind_server(settings.host, settings.port, settings.link_keys()), MapFile(settings.data)
     with Camera(settings) as camera:
         pipeline = Pipeline(camera, map_file)
         serve_metrics(settings.host, settings.metrics_port)

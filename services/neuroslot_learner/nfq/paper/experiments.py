@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
 
+from neuroslot.cluster import workers
 from neuroslot.environment import EnvTrack, make_env
 from neuroslot.evaluation import Evaluation, evaluate
 from neuroslot.lane import LaneMap
@@ -130,11 +130,11 @@ def reproduce(env_id: str, settings: ReproduceSettings, on_progress: Callable[[f
     work = [plan.few * 2] * len(modes) + [design.samples for design, _ in offline]
     progress = iter(np.cumsum(work) / sum(work))
 
-    with Parallel(settings.jobs or -1, return_as="generator", batch_size=1) as parallel:
+    with workers(settings.ray_address, settings.jobs) as run:
 
         def run_all(note: str, job: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> list[T]:
             results = []
-            for result in parallel(delayed(job)(*each) for each in arguments):
+            for result in run(job, arguments):
                 results.append(result)
                 on_progress(next(progress), note)
             return results

@@ -74,7 +74,9 @@ def paper_report(results: Results, tables: dict[str, list[Row]]) -> Report:
     report.heading("Left open: what makes a place neuralgic")
     _add_table(report, tables["nps_variants"])
     report.heading("Settings")
-    report.table(("Setting", "Value"), results.settings.model_dump(mode="json", exclude={"jobs"}).items())
+    report.table(
+        ("Setting", "Value"), results.settings.model_dump(mode="json", exclude={"jobs", "ray_address"}).items()
+    )
     return report
 
 

@@ -1,0 +1,76 @@
+"""Runs jobs on a Ray cluster if given its address, and on local processes otherwise."""
+
+from __future__ import annotations
+
+import logging
+import os
+import socket
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
+
+from neuroslot.errors import NeuroslotError
+from neuroslot.settings import Address, Settings
+
+T = TypeVar("T")
+
+
+class ClusterSettings(Settings):
+    ray_address: Address | None = None
+    """A Ray cluster's head, as HOST:PORT. Left out, jobs run on local processes."""
+
+
+class Workers(Protocol):
+    def __call__(self, job: Callable[..., T], arguments: Iterable[Sequence[Any]]) -> Iterator[T]:
+        """Start `job(*each)` for each set of arguments, on one core each, and yield the results in that order."""
+
+
+@contextmanager
+def workers(ray_address: str | None, processes: int | None = None) -> Iterator[Workers]:
+    """Locally there are `processes` workers, by default one for each core. Jobs end with the context."""
+    with _on_ray(ray_address) if ray_address else _on_this_machine(processes) as run:
+        yield run
+
+
+@contextmanager
+def _on_this_machine(processes: int | None) -> Iterator[Workers]:
+    from joblib import Parallel, delayed
+
+    with Parallel(processes or -1, return_as="generator", batch_size=1) as parallel:
+        yield lambda job, arguments: parallel(delayed(job)(*each) for each in arguments)
+
+
+@contextmanager
+def _on_ray(address: str) -> Iterator[Workers]:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        import ray
+    except ImportError as error:
+        raise NeuroslotError("--ray-address needs Ray: install neuroslot with the extra [cluster]") from error
+    host, _, port = address.rpartition(":")
+    try:  # Ray itself would keep trying for many minutes.
+        socket.create_connection((host, int(port)), timeout=3).close()
+    except (OSError, OverflowError) as error:
+        raise NeuroslotError(f"no Ray cluster answers at {address}; start it with `ray start --head`") from error
+
+    def run(job: Callable[..., T], arguments: Iterable[Sequence[Any]]) -> Iterator[T]:
+        stored_job = ray.put(job)
+        pending = [call.remote(stored_job, each) for each in arguments]
+        return (_result(ray, task) for task in pending)
+
+    with ray.init(address, logging_level=logging.ERROR):
+        call: Any = ray.remote(num_cpus=1)(_call)
+        yield run
+
+
+def _call(job: Callable[..., T], arguments: Sequence[Any]) -> T:
+    return job(*arguments)
+
+
+def _result(ray: Any, task: object) -> Any:
+    try:
+        return ray.get(task)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, NeuroslotError):
+            raise error.cause from None
+        raise
