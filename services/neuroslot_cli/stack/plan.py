@@ -154,7 +154,7 @@ class Plan:
         return True
 
 
-def _own(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
+def own_service(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
     words = [word for flag, value in flags.items() for word in (f"--{flag.replace('_', '-')}", str(value))]
     return Service(name, [sys.executable, "-P", "-m", "neuroslot_cli", name, *words], is_ready)
 
