@@ -40,7 +40,7 @@ SEARCH_EVERY_S = 0.03
 class Follower:
     """Distances are in car lengths along the lane, and keep rising from lap to lap while the car is followed."""
 
-    def __init__(self, lane: Lane, time_s: float) -> None:
+    def __init__(self, lane: Lane) -> None:
         self.lane, self.course = lane, lane.course
         self.status = Status.LOST
         self.pose: Pose | None = None
@@ -51,14 +51,14 @@ class Follower:
         """How far the car has been followed since it was last found."""
         self.noticed_s = -math.inf
         """When the car, or a hand where it was, was last seen."""
-        self.down_since_s = time_s
-        """When it was last in its slot."""
+        self.down_since_s = math.inf
+        """When it was last in its slot, or else first looked for."""
         self.screened: NDArray[np.bool_] = lane.course.covered
         """Where something is known to be in the way."""
         self.missed = np.zeros_like(lane.course.covered)
         """Where the car was hidden when it last went by."""
         self._following = False
-        self._motion, self._judge = Motion(time_s, 0.0), SlotJudge()
+        self._motion, self._judge = Motion(0.0, 0.0), SlotJudge()
         self._place = Place(0.0, 0.0, 0.0)
         self._last = self.course.pose(0.0)
         self._drift = 0j
@@ -69,6 +69,7 @@ class Follower:
 
     def update(self, scene: Scene, time_s: float, shaken: bool = False, other: Pose | None = None) -> None:
         """While the picture is `shaken`, nothing in it counts as a crash. The car at `other` is not this one."""
+        self.down_since_s = min(self.down_since_s, time_s)
         if shaken:
             self._shaken_s = time_s
         if self._following:
@@ -134,21 +135,21 @@ class Follower:
         self.slip_rad = self._place.slip_rad * math.exp(-max(time_s - motion.time_s, 0) / 0.3)
         if self.hand:  # It may be taken anywhere now.
             self._lose(Status.HIDDEN)
-            return
-        ahead = course.between(motion.distance - 1, motion.distance + 1.5)
-        if self.screened[course.between(motion.distance - 1, expected + 1)].any():
-            screen = int(np.argmax(self.screened[ahead]))
-            stretch = course.between(motion.distance - 1 + screen * course.step, motion.distance + course.length)
-            hidden_for = (screen + int(np.argmin(self.screened[stretch]))) * course.step
-            if unseen_s > OVERDUE_S + 1.5 * hidden_for / max(self.speed, 3.0):
-                self._lose(Status.LOST)
-            return
-        spots = [course.pose(distance) for distance in np.arange(motion.distance, expected + 1, 1.0)[-4:]]
-        if not all(scene.is_bare(self.lane.car, spot) for spot in spots):
-            self._obscured_s = time_s
-        obscured = self._obscured_s > motion.time_s
-        if unseen_s > (LONGEST_UNDER_ARM_S if obscured else VANISHED_S):
+        elif unseen_s > self._allowance_s(scene, time_s, expected):
             self._lose(Status.LOST)
+
+    def _allowance_s(self, scene: Scene, time_s: float, expected: float) -> float:
+        """How long the car may stay unseen: until it is overdue from behind whatever could be hiding it."""
+        course, last = self.course, self._motion.distance
+        spots = np.arange(last, expected + 1, 0.7)[-5:].tolist()
+        if not all(scene.is_bare(self.lane.car, course.pose(spot)) for spot in spots):
+            self._obscured_s = time_s
+        allowance_s = LONGEST_UNDER_ARM_S if self._obscured_s > self._motion.time_s else VANISHED_S
+        screened = self.screened[course.between(last - 1, last + course.length)]
+        if (reached := np.flatnonzero(screened[: round((expected - last + 2) / course.step)])).size:
+            way_out = (reached[-1] + np.argmin(screened[reached[-1] :])) * course.step
+            return OVERDUE_S + 1.5 * float(way_out) / max(self.speed, 3.0)
+        return allowance_s
 
     def _lose(self, status: Status) -> None:
         self._following, self._candidate_s, self._dead_at = False, None, None

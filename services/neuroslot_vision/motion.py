@@ -9,8 +9,8 @@ import numpy as np
 JERK = 4000.0
 """Spectral density. A throttle can change the acceleration by some 15 lengths/s² from one decision to the next."""
 POSITION_NOISE = 0.012
-LONGEST_EXTRAPOLATION_S = 0.08
-"""An acceleration says nothing about what the driver does after this long."""
+LONGEST_STEP_S = 0.15
+"""The past says nothing about what the driver does after this long."""
 STOP_S = 0.06
 STANDING = 1.0
 ABRUPT = 4.5
@@ -39,21 +39,28 @@ class Motion:
 
     def observe(self, time_s: float, distance: float) -> None:
         dt = max(time_s - self.time_s, 1e-4)
-        pushed = min(dt, LONGEST_EXTRAPOLATION_S)
-        step = np.array([[1, dt, pushed * (dt - pushed / 2)], [0, 1, pushed], [0, 0, float(dt == pushed)]])
+        if dt > LONGEST_STEP_S:
+            mean_speed = (distance - self.distance) / dt
+            self._covariance = np.diag([POSITION_NOISE**2, 4 + (mean_speed - self.speed) ** 2, 100.0])
+            self._state = np.array([distance, mean_speed, 0.0])
+        else:
+            self._filter(dt, distance)
+        self.time_s = time_s
+        self._recent.append((time_s, distance))
+
+    def _filter(self, dt: float, distance: float) -> None:
+        step = np.array([[1, dt, dt**2 / 2], [0, 1, dt], [0, 0, 1]])
         noise = np.array([[dt**4 / 20, dt**3 / 8, dt**2 / 6], [dt**3 / 8, dt**2 / 3, dt / 2], [dt**2 / 6, dt / 2, 1]])
         state = step @ self._state
         covariance = step @ self._covariance @ step.T + JERK * dt * noise
         surprise, speed2 = distance - state[0], float(state[1]) ** 2
         # Frames that are stamped on arrival are a little early or late, which looks like a position error.
         variance = covariance[0, 0] + POSITION_NOISE**2 + speed2 * self._jitter_s2
-        if speed2 > 4 and dt == pushed:
+        if speed2 > 4:
             self._jitter_s2 += 0.03 * (0.5 * min(surprise**2, 9 * variance) / speed2 - self._jitter_s2)
         gain = covariance[0] / max(variance, surprise**2 / 9)
         self._state = state + gain * surprise
         self._covariance = covariance - gain[:, None] * covariance[0]
-        self.time_s = time_s
-        self._recent.append((time_s, distance))
 
     def stopped_dead(self) -> bool:
         """Whether the car stands, and was going too fast a moment ago for brakes to have done that."""

@@ -23,13 +23,13 @@ RESCUE_S = 20.0
 
 
 class Race:
-    def __init__(self, track: TrackMap, time_s: float, at_once: bool = False) -> None:
+    def __init__(self, track: TrackMap, at_once: bool = False) -> None:
         """With `at_once`, long work is not spread over frames."""
         self.track = track
         """Replaced whenever something is learnt that is worth storing."""
-        self.stage = Stage(track, time_s, at_once)
-        self.follower = Follower(track.ours, time_s)
-        self._rivals = RivalWatch(track.ours.course, track.rival, time_s)
+        self.stage = Stage(track, at_once)
+        self.follower = Follower(track.ours)
+        self._rivals = RivalWatch(track.ours.course, track.rival)
         self._rival_line: tuple[TrackMap, float] | None = None
         self._drawn_for: tuple[Homography, TrackMap, int] | None = None
         self._to_frame = track.view
@@ -78,8 +78,7 @@ class Race:
         stage, ours, rival = self.stage, self.follower, self._rivals.follower
         if rival and rival.lane is not self.track.rival:
             self.track = replace(self.track, rival=rival.lane)
-        outdated = stage.out_of_date or ours.screened.sum() > ours.course.covered.sum() + 16
-        if not outdated or ours.unbroken < self._proven_at:
+        if not stage.out_of_date or ours.unbroken < self._proven_at:
             self._proven_at = ours.unbroken
         elif ours.unbroken > self._proven_at + ours.course.length and not stage.shaken and stage.has_settled:
             # A whole lap proves the lane, so what looks different is scenery, such as a new tunnel.

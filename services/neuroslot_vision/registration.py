@@ -29,6 +29,9 @@ class Landmarks:
         self._patterns = _normalised(np.stack([green[ys + y, xs + x] for x, y in _SHIFTS], axis=1))
         self._spots = Spots(xs + 1j * ys)
 
+    def __len__(self) -> int:
+        return len(self._patterns)
+
     def have_moved(self, picture: Picture) -> bool:
         moved = np.empty(len(self._patterns), bool)
         find_shifted(self._spots.greens(picture), self._patterns, moved)

@@ -27,8 +27,8 @@ FRUITLESS_S = 3.0
 class RivalWatch:
     """A survey costs several times what following does, so it runs only while something small moves beside our lane."""
 
-    def __init__(self, ours: Course, lane: Lane | None, time_s: float) -> None:
-        self.follower = Follower(lane, time_s) if lane else None
+    def __init__(self, ours: Course, lane: Lane | None) -> None:
+        self.follower = Follower(lane) if lane else None
         self._ours = ours
         self._posts = ours.points[::2] + 1j * ours.tangents[::2] * np.array([[0.0], [-BESIDE], [BESIDE]])
         self._spots: tuple[Homography, Spots] | None = None
@@ -53,7 +53,7 @@ class RivalWatch:
             self._survey = self._job = None
         elif self._job:
             if self._job.advance():
-                self._adopt(self._job.result, time_s)
+                self._adopt(self._job.result)
         elif self._survey:
             self._continue_survey(self._survey, scene, time_s, our_car)
         elif glance and self._stirs(scene, our_car):
@@ -91,11 +91,11 @@ class RivalWatch:
         elif abs(time_s - self._promising_s) > FRUITLESS_S:
             self._survey = None
 
-    def _adopt(self, lane: Lane | None, time_s: float) -> None:
+    def _adopt(self, lane: Lane | None) -> None:
         self._survey = self._job = None
         if lane and 0.3 < np.median(self._ours.gap_to(lane.course.points[::8])) < 2.5:
             course = lane.course.starting_at(_level_with(self._ours, 0.0, lane.course))
-            self.follower = Follower(lane._replace(course=course), time_s)
+            self.follower = Follower(lane._replace(course=course))
 
 
 def _level_with(ours: Course, distance: float, theirs: Course) -> float:

@@ -59,8 +59,11 @@ class Scene:
         grid = grid_at(pin.ahead(-0.35), HAND_PER_LENGTH, complex(HAND_GRID // 2, HAND_GRID // 2))
         seen, bare = self._cut(grid, (HAND_GRID, HAND_GRID))
         light = self.background.light
-        # Anything from full light to a deep shadow leaves the scenery what it is.
-        differences = difference(seen, bare, light, np.full(seen.shape[:2], 0.95, np.float32), 0.46)
+        # Scenery stays what it is in a deep shadow, and when the background has taken in one that has gone.
+        shade = float(self._shade(seen, bare))
+        low, high = 0.52 * min(shade, 1), 1.38 * max(shade, 1)
+        usual = np.full(seen.shape[:2], (low + high) / 2, np.float32)
+        differences = difference(seen, bare, light, usual, (high - low) / (high + low))
         foreign = (differences.distance > max(differences.threshold, 20 * float(light[1]))).view(np.uint8)
         _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.erode(foreign, SQUARE))
         touching = np.unique(labels[NEAR_CAR])

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import minimum_filter1d
 
+from neuroslot.records import Floats
 from neuroslot_vision.background import Background, light_between
 from neuroslot_vision.geometry import Homography, Image, Points, Pose, as_xy, project
 from neuroslot_vision.jobs import Job
@@ -18,6 +20,7 @@ from neuroslot_vision.trackmap import TrackMap
 
 STEADY_S = 0.2
 RETRY_S = 0.5
+FEWEST_LANDMARKS = 30
 PATIENCE_S = 8.0
 """What stays for this long is scenery. Until then it may be a hand."""
 BAND_PIXELS, BAND_EVERY_S = 14_000, 0.06
@@ -31,7 +34,7 @@ OUTLINE = np.array([0.28 + 0.35j, 0.28 - 0.35j, -1 - 0.35j, -1 + 0.35j])
 
 
 class Stage:
-    def __init__(self, track: TrackMap, time_s: float, at_once: bool) -> None:
+    def __init__(self, track: TrackMap, at_once: bool) -> None:
         """With `at_once`, a moved camera is dealt with in one frame, however long that takes."""
         self.background = Background(track.reference)
         self.view = track.view
@@ -39,15 +42,16 @@ class Stage:
         self.shaken = False
         """The camera has moved, and its new view is not yet certain."""
         self.astray_s = 0.0
-        """For how long the picture has not been recognised."""
-        self._at_once, self._time_s = at_once, time_s
+        """For how long a still, detailed picture has not been recognised."""
+        self._at_once, self._time_s = at_once, 0.0
         self._landmarks: Landmarks | None = Landmarks(track.reference)
         self._job: Job[Homography] | None = None
+        self._strange: tuple[Landmarks, float] | None = None
         self._registered = Picture(track.reference)
         self._moved_s = self._failed_s = self._inspected_s = self._learnt_s = -math.inf
-        self._row, self._swept_s, self._sweep_s, self._rushed_rows = 0, time_s, 0.0, 0
+        self._row, self._swept_s, self._sweep_s, self._rushed_rows = 0, 0.0, 0.0, 0
         self.out_of_date = False
-        """The reference was taken before the camera last moved."""
+        """The reference was taken before the camera last moved, or before the lane changed its looks."""
         course = track.ours.course
         count = len(course.points) // SECTION * SECTION
         self._ribbon: Points = course.points[:count, None] + 1j * course.tangents[:count, None] * np.linspace(
@@ -61,7 +65,7 @@ class Stage:
         mapped = Spots(project(track.view, self._ribbon)).within(track.reference).astype(np.float32)
         self._mapped_light = mapped[::SECTION].copy()
         self._mapped_profiles = self._profiles = _profiles(mapped)
-        self._changed_s = np.zeros(len(self._profiles))
+        self._note_changes(np.zeros(len(self._profiles)))
         self._aim_spots()
 
     def _aim_spots(self) -> None:
@@ -69,24 +73,14 @@ class Stage:
         self._lane_spots, self._light_spots = Spots(ribbon), Spots(ribbon[::SECTION])
 
     @property
-    def changed(self) -> NDArray[np.bool_]:
-        """For each point of the lane, whether something that is not on the map has come to stay there."""
-        return np.asarray(self._changed_s[self._sections] > 2 * INSPECT_EVERY_S)
-
-    @property
     def has_settled(self) -> bool:
         """The background has had time to take in every change to the lane."""
         return bool(((self._changed_s == 0) | (self._changed_s > PATIENCE_S + 2 * self._sweep_s)).all())
 
-    @property
-    def looks_rebuilt(self) -> bool:
-        changed = self._changed_s >= REBUILT_S
-        return changed.any() and any(np.roll(changed, -i)[:REBUILT_LENGTHS].all() for i in np.flatnonzero(changed))
-
     def scene(self, picture: Picture, time_s: float) -> Scene:
-        elapsed_s, self._time_s = time_s - self._time_s, time_s
-        self._watch_camera(picture, elapsed_s)
-        if self._landmarks:
+        self._time_s = time_s
+        self._watch_camera(picture)
+        if self._landmarks is not None:
             self.background.light = light_between(
                 self._light_spots.colours(picture), self._mapped_light, self.background.light
             )
@@ -109,18 +103,17 @@ class Stage:
         self.background.learn_rows(picture, rows, self._sweep_s, patience_s, outlines)
         self._row, self._rushed_rows = rows.stop, self._rushed_rows - len(rows)
 
-    def _watch_camera(self, picture: Picture, elapsed_s: float) -> None:
+    def _watch_camera(self, picture: Picture) -> None:
         if (picture.height, picture.width) != self.background.image.shape[:2]:
             scale = picture.width / self.background.image.shape[1]
             self._turn_to(np.diag([scale, scale, 1]) @ self.view, picture)
-            self._landmarks = self._job = None
-        if self._landmarks and self._landmarks.have_moved(picture):
+            self._landmarks = self._job = self._strange = None
+        if self._landmarks is not None and self._landmarks.have_moved(picture):
             self._landmarks = None
         if self._landmarks is None:
             self._moved_s = self._time_s
             self._find_view(picture)
-        unknown = self._landmarks is None and self._failed_s > -math.inf
-        self.astray_s = self.astray_s + abs(elapsed_s) if unknown else 0.0
+        self.astray_s = self._time_s - self._strange[1] if self._strange else 0.0
         self.shaken = abs(self._time_s - self._moved_s) < (1e-9 if self._at_once else STEADY_S)
 
     def _find_view(self, picture: Picture) -> None:
@@ -133,8 +126,14 @@ class Stage:
         if not self._job.advance(self._at_once):
             return
         found, self._job = self._job.result, None
-        self._failed_s = self._time_s if found is None else -math.inf
-        if found is not None:
+        if found is None:
+            self._failed_s = self._time_s
+            # A covered lens or someone in front of it gives a picture that is blank or keeps changing.
+            if not self._strange or self._strange[0].have_moved(picture):
+                landmarks = Landmarks(picture.whole)
+                self._strange = (landmarks, self._time_s) if len(landmarks) >= FEWEST_LANDMARKS else None
+        else:
+            self._strange = None
             self._turn_to(found @ self._track.view, self._registered)
             self._landmarks = Landmarks(self._registered.frame)
             self._rushed_rows, self.out_of_date = picture.height, True
@@ -148,8 +147,16 @@ class Stage:
         """A person does not keep still for long, so a change counts only for as long as it stays the same."""
         profiles = _profiles(ribbon) / np.tile(self.background.light, ribbon.shape[1])
         changed, still = _unlike(profiles, self._mapped_profiles) > 0.3, _unlike(profiles, self._profiles) < 0.12
-        self._changed_s = changed * (REBUILT_S if at_start else (self._changed_s + INSPECT_EVERY_S) * still)
+        self._note_changes(changed * (REBUILT_S if at_start else (self._changed_s + INSPECT_EVERY_S) * still))
         self._profiles = profiles
+
+    def _note_changes(self, changed_s: Floats) -> None:
+        self._changed_s = changed_s
+        self.changed: NDArray[np.bool_] = changed_s[self._sections] > 2 * INSPECT_EVERY_S
+        """For each point of the lane, whether something that is not on the map has come to stay there."""
+        lasting = changed_s >= REBUILT_S
+        self.looks_rebuilt = bool(lasting.any() and minimum_filter1d(lasting, REBUILT_LENGTHS, mode="wrap").any())
+        self.out_of_date |= bool(np.count_nonzero(lasting) > 1)
 
 
 def _profiles(ribbon: Image) -> Image:

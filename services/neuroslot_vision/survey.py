@@ -26,8 +26,8 @@ UPHEAVAL = 0.25
 """When this share of the picture changes at once, the background is taken afresh."""
 OUTSET_S = 0.5
 STRANGER_S = 20.0
-"""Our car has no power before a survey begins, so one that covers its length at the outset is somebody else's. It is mapped
-only if no other has started for this long."""
+"""Our car has no power before a survey begins, so one that covers its length at the outset is somebody else's. That
+is mapped only if no other has started for this long."""
 UNRULY_S = 2.0
 """Nor is a car ours that races on for this long while the controller, told of its speed, is slowing ours."""
 TRIAL_S = 5.0

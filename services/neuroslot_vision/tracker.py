@@ -18,12 +18,11 @@ from neuroslot_vision.trackmap import TrackMap
 
 DARK = "the picture is dark"
 FIRST_LOOK_S = 0.3
-IN_TUNNEL_S = 8.0
-MISLAID_S = 20.0
-ABANDONED_S = 60.0
-"""A car is asked to creep when it has been out of sight for `IN_TUNNEL_S` near a tunnel or `MISLAID_S` elsewhere,
-or has lain off its lane for this long. It may be in its slot after all, and only moving can show that."""
+CLUE_S, NO_CLUE_S = 8.0, 60.0
+"""A car that is nowhere to be seen may be in its slot after all, and only moving can show that. It is asked to creep
+soon if it went missing by a tunnel or something unknown stands on the lane, and otherwise late."""
 ASTRAY_S = 5.0
+"""A still picture that is not recognised for this long shows another track."""
 PLACED_S = 0.2
 WAITING = {
     Status.OFF_TRACK: "the car to be put back on its lane",
@@ -45,11 +44,12 @@ class Tracker:
         self.revision = 0
         """Rises whenever `save` has something new."""
         self._track = TrackMap.from_bytes(stored) if stored else None
-        self._race = Race(self._track, 0.0) if self._track else None
+        self._race = Race(self._track) if self._track else None
         self._survey: Survey | None = None
         self._job: Job[TrackMap] | None = None
         self._frames = 0
-        self._began_s = self._surveying_since_s = self._placed_s = -math.inf
+        self._surveying_since_s = self._placed_s = -math.inf
+        self._surveying_from = 0.0
 
     @property
     def lane(self) -> LaneMap | None:
@@ -81,10 +81,6 @@ class Tracker:
     def update(self, frame_bgr: Image, time_s: float) -> CarState:
         """Neither keeps nor changes the frame. Times must rise, but need not be regular."""
         picture = Picture(frame_bgr)
-        if self._frames == 0:
-            self._began_s = time_s
-            if self._race:
-                self._race.follower.down_since_s = time_s
         state = replace(self._blank(time_s), trouble=DARK) if picture.is_dark() else self._read(picture, time_s)
         self.waiting_for = self._explain(state)
         self._frames += 1
@@ -108,24 +104,27 @@ class Tracker:
         return replace(state, hand=True) if time_s - self._placed_s < PLACED_S else state
 
     def _needs_motion(self, race: Race, time_s: float) -> bool:
-        car = race.follower
-        if race.stage.astray_s >= ASTRAY_S:
+        car, stage, surveying = race.follower, race.stage, self._survey is not None
+        if stage.astray_s >= ASTRAY_S:
             return True
-        if race.stage.looks_rebuilt and car.unbroken < (car.course.length if self._survey else math.inf):
-            return self._survey is not None or abs(car.speed) < RESTING
+        if stage.looks_rebuilt:
+            # A car that is lapping proves its lane, whatever that looks like.
+            self._surveying_from = min(self._surveying_from, car.unbroken)
+            proven = car.unbroken > self._surveying_from + car.course.length
+            return not proven and (surveying or abs(car.speed) < RESTING)
         if car.status in (Status.ON_TRACK, Status.HIDDEN):
             return False
-        if car.noticed_s == -math.inf:
-            return self._survey is not None or time_s - self._began_s > FIRST_LOOK_S
+        if surveying or car.noticed_s == -math.inf:
+            return surveying or time_s - car.down_since_s > FIRST_LOOK_S
         by_tunnel = car.screened[car.course.between(car.distance - 4, car.distance + 4)].any()
-        unseen = time_s - car.noticed_s > (IN_TUNNEL_S if by_tunnel else MISLAID_S)
-        return self._survey is not None or unseen or (time_s - car.down_since_s > ABANDONED_S and not car.hand)
+        return time_s - car.noticed_s > (CLUE_S if by_tunnel or stage.changed.any() else NO_CLUE_S)
 
     def _calibrate(self, picture: Picture, time_s: float, state: CarState) -> CarState:
         survey = self._survey
         if survey is None or survey.opening.frame.shape[:2] != (picture.height, picture.width):
             survey = self._survey = Survey(picture, time_s, Subject.CREEPING)
             self._job, self._surveying_since_s = None, time_s
+            self._surveying_from = self._race.follower.unbroken if self._race else 0.0
         loop = survey.update(picture, time_s, self._race.on_other_lane if self._race else None)
         if self._job is None and loop:
             known = self._race if self._race and not self._race.stage.shaken else None
@@ -133,7 +132,7 @@ class Tracker:
         elif self._job and self._job.advance():
             track, self._job = self._job.result, None
             if track:
-                self._race, self._surveying_since_s, self._began_s = Race(track, time_s), time_s, time_s
+                self._race, self._surveying_since_s = Race(track), time_s
                 self._keep(track)
         state = replace(state, status=Status.CALIBRATING, trouble="", hand=state.hand or survey.hand)
         if state.lengths_per_s >= 0:

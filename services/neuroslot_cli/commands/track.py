@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -63,7 +63,7 @@ def _pixel(text: str, width_px: int, height_px: int) -> complex:
 
 
 def _shown(title: str, items: Iterable[T], total: int) -> Generator[T, None, None]:
-    with progress_bar(title, total or None) as show:
+    with progress_bar(title, total or None) as show, suppress(GeneratorExit):  # Mapping is done before the film is.
         for done, item in enumerate(items):
             show(done, "")
             yield item

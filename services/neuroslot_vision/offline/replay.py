@@ -14,6 +14,7 @@ from neuroslot.lane import LaneMap
 from neuroslot.laps import LapTimer
 from neuroslot.records import CarState, Rival, Status
 from neuroslot_vision.charting import chart
+from neuroslot_vision.follower import RESTING
 from neuroslot_vision.geometry import Image, project
 from neuroslot_vision.jobs import Job
 from neuroslot_vision.picture import Picture
@@ -27,6 +28,8 @@ Frames = Iterable[tuple[Image, float]]
 LEAD_IN_S = np.linspace(-0.3, -0.03, 9)
 """The first frame is shown at these times too, so that the car has been found by the time the film begins."""
 SPEED_SMOOTHING_S = 0.025
+QUICKEST_RESCUE_S = 0.8
+DOWN = Status.OFF_TRACK, Status.LOST
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,8 @@ class Replay:
     @property
     def crashes(self) -> list[CarState]:
         """The first state of each."""
-        down = Status.OFF_TRACK, Status.LOST
         return [
-            now for before, now in itertools.pairwise(self.states) if now.status in down and before.status not in down
+            now for before, now in itertools.pairwise(self.states) if now.status in DOWN and before.status not in DOWN
         ]
 
 
@@ -79,7 +81,7 @@ def map_film(frames: Frames, name: str, start_line_px: complex | None = None) ->
 
 
 def follow_film(frames: Frames, track: TrackMap) -> Replay:
-    race, states, lanes = Race(track, float(LEAD_IN_S[0]), at_once=True), [], []
+    race, states, lanes = Race(track, at_once=True), [], []
     for number, (frame, time_s) in enumerate(frames):
         picture = Picture(frame)
         for early_s in LEAD_IN_S.tolist() if number == 0 else ():
@@ -87,7 +89,7 @@ def follow_film(frames: Frames, track: TrackMap) -> Replay:
         state = CarState(time_s, Status.LOST) if picture.is_dark() else race.update(picture, time_s)
         states.append(replace(state, frame=number))
         lanes.append((race.lane_in_picture, race.rival_in_picture))
-    return Replay(race.track, list(_with_hindsight(states, lanes)), lanes)
+    return Replay(race.track, list(_smoothed(list(_reconsidered(states)), lanes)), lanes)
 
 
 def _chart(loop: Loop | None, survey: Survey) -> TrackMap | None:
@@ -98,7 +100,16 @@ def _chart(loop: Loop | None, survey: Survey) -> TrackMap | None:
     return job.result
 
 
-def _with_hindsight(states: list[CarState], lanes: list[tuple[LaneMap, LaneMap | None]]) -> Iterator[CarState]:
+def _reconsidered(states: list[CarState]) -> Iterator[CarState]:
+    """A car that drives on before anyone could have put it back has not crashed: the recording may have stuttered."""
+    runs = [list(run) for _, run in itertools.groupby(states, lambda state: state.status in DOWN)]
+    for run, following in itertools.zip_longest(runs, runs[1:]):
+        brief = run[0].status in DOWN and run[0].frame > 0 and run[-1].time_s - run[0].time_s < QUICKEST_RESCUE_S
+        drove_on = brief and following and following[0].lengths_per_s > RESTING
+        yield from (replace(state, status=Status.HIDDEN) for state in run) if drove_on else run
+
+
+def _smoothed(states: list[CarState], lanes: list[tuple[LaneMap, LaneMap | None]]) -> Iterator[CarState]:
     """A hidden car is placed between the sightings on either side, and speeds lose their lag."""
 
     def followed(state: CarState) -> bool:
