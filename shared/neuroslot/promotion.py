@@ -16,7 +16,7 @@ LAP_NOISE = 0.003
 """The least that lap times are taken to scatter, as a share of the lap."""
 SURE = 1.65
 """Standard errors by which a candidate must win: luck does that one time in twenty."""
-LONGEST_TRIAL = 3
+LONGEST_TRIAL = 2
 """While a candidate is ahead but within the noise, its trial goes on, to this many times its laps."""
 RELIEF_ALLOWANCE = 0.08
 """How much slower than a champion that is no longer safe its relief may be."""

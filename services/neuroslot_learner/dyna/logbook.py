@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from neuroslot.policies.dyna_car import Car, new_trace, observe
-from neuroslot.records import TRANSITION, Floats, Transitions
+from neuroslot.records import CREEP, TRANSITION, Floats, Transitions
 from neuroslot.runs import run_starts
 
 RECENT_TICKS = 1200
@@ -36,23 +37,38 @@ class Run(NamedTuple):
         return trace
 
 
+class Crash(NamedTuple):
+    run: Run
+    """The last seconds before it."""
+    blame: float
+
+
 class Logbook:
     def __init__(self) -> None:
         self.ticks = 0
         """Transitions taken in so far: the learner's clock."""
         self.recent: Transitions = np.empty(0, TRANSITION)
-        self.crashes: deque[Run] = deque(maxlen=REMEMBERED_CRASHES)
-        """The last seconds before each of the newest crashes."""
+        self.crashes: deque[Crash] = deque(maxlen=REMEMBERED_CRASHES)
+        """The newest of those that the learner is to blame for."""
         self.opening: list[Run] = []
         """The first driving on this track. It is slow, so it shows how slip reads without a slide."""
 
-    def add(self, transitions: Transitions) -> None:
+    @property
+    def lap_s(self) -> float:
+        """At the speed of the last few seconds."""
+        return 1 / max(float(self.recent["speed"][-100:].mean()), 0.01)
+
+    def add(self, transitions: Transitions, blame: Callable[[int], float]) -> None:
+        """`blame` weighs a crash by its driver, from 0 to 1."""
         rows = np.concatenate([self.recent, transitions]) if len(transitions) < RECENT_TICKS else transitions
         known = len(rows) - len(transitions)
         first_tick = self.ticks - known
-        for crash in (known + np.flatnonzero(transitions["crashed"]))[-REMEMBERED_CRASHES:]:
+        crashes = known + np.flatnonzero(transitions["crashed"] & (transitions["driver"] > CREEP))
+        for crash in crashes[-REMEMBERED_CRASHES:]:
             start = max(crash + 1 - TICKS_BEFORE_CRASH, 0)
-            self.crashes.extend(run for run in split(rows[start : crash + 1], first_tick + start)[-1:] if run.crashed)
+            runs = split(rows[start : crash + 1], first_tick + start)
+            if runs and runs[-1].crashed and (weight := blame(int(rows["driver"][crash]))):
+                self.crashes.append(Crash(runs[-1], weight))
         if self.ticks < RECENT_TICKS and first_tick == 0:
             self.opening = split(rows[:RECENT_TICKS], 0)
         self.ticks += len(transitions)
@@ -63,7 +79,7 @@ class Logbook:
 
     def older_crashes(self) -> list[Run]:
         """Those that `runs` no longer holds."""
-        return [run for run in self.crashes if run.ticks[-1] <= self.ticks - len(self.recent)]
+        return [run for run, _ in self.crashes if run.ticks[-1] <= self.ticks - len(self.recent)]
 
 
 def split(rows: Transitions, first_tick: int) -> list[Run]:
@@ -72,6 +88,10 @@ def split(rows: Transitions, first_tick: int) -> list[Run]:
     for start, end in zip(starts, [*starts[1:], len(rows)][: len(starts)], strict=True):
         # In mid-episode, the first rows can only say what throttle is on its way.
         lead_in = 0 if rows["step"][start] == 0 else LEAD_IN
+        crashed = bool(rows["crashed"][end - 1])
+        if crashed:  # a car that flew out of the picture is only reported lost once it is overdue
+            last_seen = np.flatnonzero(~rows["hidden"][start:end]).max(initial=0)
+            end = min(end, start + last_seen + 3)
         if end - start - lead_in < SHORTEST_RUN:
             continue
         part = rows[start + lead_in : end]
@@ -79,5 +99,5 @@ def split(rows: Transitions, first_tick: int) -> list[Run]:
         throttles = np.concatenate([np.zeros(LEAD_IN - lead_in), rows["throttle"][start:end]])
         visible = np.append(True, ~(part["hidden"] | part["crashed"]))
         ticks = first_tick + np.arange(start + lead_in, end + 1)
-        runs.append(Run(ticks, np.column_stack(seen).astype(np.float64), throttles, visible, bool(part["crashed"][-1])))
+        runs.append(Run(ticks, np.column_stack(seen).astype(np.float64), throttles, visible, crashed))
     return runs

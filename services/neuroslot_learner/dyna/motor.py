@@ -19,6 +19,7 @@ from neuroslot_learner.dyna.layout import CELLS, Layout
 from neuroslot_learner.dyna.logbook import Run
 
 HALF_LIFE_TICKS = 600
+LIMIT_PENALTY = 12.0
 LEAST_PUSH_NOISE = 0.02
 """Of the motor's power. However well the model fits today, the observer must be able to follow tomorrow's motor."""
 
@@ -35,7 +36,7 @@ class Prior(NamedTuple):
 PRIORS = {
     "delay_s": Prior(0.1, 0.05, 0.0, LONGEST_DELAY_S),
     "power": Prior(18.0, 12.0, 1.0, 200.0, in_speeds=True),
-    "bow": Prior(0.0, 0.15, -0.9, 0.9),
+    "bow": Prior(0.0, 0.08, -0.9, 0.9),
     "emf": Prior(2.0, 1.5, 0.1, 12.0),
     "braking": Prior(0.5, 0.5, 0.0, 1.5),
     "shorting": Prior(0.0, 0.15, -0.01, 1.5),
@@ -90,9 +91,11 @@ class Motor:
         data = _Replay(self, runs, tyres, slip_bias, weights)
         # Until the data have stopped doubling, the best fit may lie in another valley than the last.
         young = len(ticks) > 1.3 * self._fitted_ticks
-        for _ in range(3 if self._fitted_ticks == 0 else 1):
-            starts = [self._point, self._restart(data)] if young or self._rng.random() < 0.25 else [self._point]
-            self._point = min((self._descend(data, start, 8 if young else 4) for start in starts), key=data.loss)
+        poor = self._noises[2] > 1.5 * LEAST_PUSH_NOISE * self.car(tyres).power and self._rng.random() < 0.5
+        for _ in range(2 if self._fitted_ticks == 0 else 1):
+            restarts = 2 if young or poor else int(self._rng.random() < 0.2)
+            found = [self._descend(data, self._restart(data), 8) for _ in range(restarts)]
+            self._point = min([self._descend(data, self._point, 8 if young else 3), *found], key=data.loss)
             self._fit_noises(data, 40 if young else 12)
         if young:
             self._fitted_ticks = len(ticks)
@@ -105,11 +108,16 @@ class Motor:
         return np.asarray(least_squares(data.residuals, start, bounds=bounds, max_nfev=steps, ftol=1e-4).x)
 
     def _restart(self, data: _Replay) -> Floats:
-        """A limit on traction that is never reached has no gradient, so try limits within what has been used."""
+        """A limit on traction that is never reached has no gradient, so try it within reach, or out of reach."""
         pushes, names = data.trace(self._point)[:, PUSHES], list(PRIORS)
         values = self._mean + self._spread * self._point
-        values[names.index("traction")] = pushes.max() * self._rng.uniform(0.6, 0.95)
-        values[names.index("brake_traction")] = max(-0.9 * pushes.min(), 0.4 * pushes.max())
+        for name, used in (("traction", pushes.max()), ("brake_traction", -pushes.min())):
+            reached = used >= 0.999 * values[names.index(name)]
+            if self._rng.random() < 0.7:
+                values[names.index(name)] = 2 * pushes.max() if reached else used * self._rng.uniform(0.6, 0.95)
+        # A bow can mimic a limit, so straighten it, keeping the slope at low throttle.
+        values[names.index("power")] *= 1 + max(values[names.index("bow")], 0.0)
+        values[names.index("bow")] = 0.0
         values[names.index("delay_s")] += self._rng.normal(0, 0.015)
         return np.asarray((values - self._mean) / self._spread)
 
@@ -149,7 +157,10 @@ class _Replay:
         return np.concatenate([(errors * np.sqrt(self.weights)[:, None]).ravel(), point])
 
     def loss(self, point: Floats) -> float:
-        return float(np.sum(self.residuals(point) ** 2))
+        """A limit on traction must earn its place: the policy would never push past a false one."""
+        car, pushes = self._motor.car(self._tyres, point), self.trace(point)[:, PUSHES]
+        limits = int(pushes.max() >= car.traction) + int(pushes.min() <= -car.brake_traction)
+        return float(np.sum(self.residuals(point) ** 2) + LIMIT_PENALTY * limits)
 
 
 def _tame(errors: Floats) -> Floats:

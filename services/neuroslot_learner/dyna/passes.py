@@ -1,11 +1,12 @@
-"""The evidence on grip: passes through bends, each with the loads that it put on the tyres and the slip that followed."""
+"""The evidence on grip: passes through bends, with the loads on the tyres and the slip that followed."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.signal import lfilter
 
 from neuroslot.nps import position_bins
 from neuroslot.policies.dyna_car import LOADS, PUSHES, Car
@@ -16,9 +17,10 @@ from neuroslot_learner.dyna.logbook import Run
 TICKS_AFTER_BEND = 5
 TELLING_SHARE = 0.85
 """A pass whose load stays below this share of the grip says next to nothing about it."""
-TELLING_PASSES = 120
+TELLING_PASSES = 90
 QUIET_PASSES = 3
 """Kept for each stretch: the hardest of those that tell nothing."""
+STRAIN_TICKS = 9
 CALM_BINS = 256
 CALM_SAMPLES = 6
 
@@ -42,8 +44,8 @@ class Passes:
         self._finished: list[Pass] = []
         self._under_way: list[Pass] = []
         self._read_until = 0
-        self._calm = np.empty((0, 4))
-        """Position, load, slip and tick of the gentlest few sightings at each place."""
+        self._calm = np.empty((0, 5))
+        """Position, load, slip, tick and strain of the gentlest few sightings at each place."""
         self._calm_until = 0
         self.calm_slip: Floats = np.zeros(CELLS)
         self.calm_load: Floats = np.zeros(CELLS)
@@ -64,7 +66,10 @@ class Passes:
             forces = run.trace(car, course)[:, LOADS:]
             self._cut(run, forces, last=run is runs[-1])
             fresh = run.visible & (run.ticks > max(self._calm_until, run.ticks[0]))
-            sightings = [run.seen[:, 0], forces[:, : PUSHES - LOADS].mean(axis=1), run.seen[:, 2], run.ticks]
+            loads = forces[:, : PUSHES - LOADS].mean(axis=1)
+            # A slide outlasts its bend, so a sighting is only as gentle as the half second before it.
+            strain = maximum_filter1d(np.abs(loads), STRAIN_TICKS, origin=STRAIN_TICKS // 2, mode="nearest")
+            sightings = [run.seen[:, 0], lfilter([0.6], [1, -0.4], loads), run.seen[:, 2], run.ticks, strain]
             self._calm = np.concatenate([self._calm, np.column_stack(sightings)[fresh]])
             self._calm_until = int(run.ticks[-1])
         self._fit_calm()
@@ -107,13 +112,15 @@ class Passes:
         bins = position_bins(self._calm[:, 0], CALM_BINS)
         # Among sightings that are about as gentle, the newer win, so that a bias which drifts is followed.
         gentle = self._layout.creep_speed**2 * self._layout.tightest
-        order = np.lexsort((-self._calm[:, 3], np.floor(np.abs(self._calm[:, 1]) / gentle / 0.5), bins))
+        order = np.lexsort((-self._calm[:, 3], np.floor(self._calm[:, 4] / gentle / 0.5), bins))
         rank = np.arange(len(order)) - np.searchsorted(bins[order], bins[order])
         self._calm = self._calm[order[rank < CALM_SAMPLES]]
         if len(self._calm) < 20:
             return
-        cells, loads = position_bins(self._calm[:, 0], CELLS), np.abs(self._calm[:, 1])
-        weights = 1 / (1 + (loads / (2 * gentle)) ** 6) + 1e-3
+        cells, strains = position_bins(self._calm[:, 0], CELLS), self._calm[:, 4]
+        gentlest = np.full(CALM_BINS // 8, np.inf)
+        np.minimum.at(gentlest, places := position_bins(self._calm[:, 0], len(gentlest)), strains)
+        weights = 1 / (1 + (strains / (1.8 * np.maximum(gentlest[places], gentle))) ** 12)
         curvature = self._layout.curvature / self._layout.tightest
         radius = CELLS / self._layout.tightest
         turning = gaussian_filter1d(curvature, 0.3 * radius, order=1, mode="wrap") * radius
@@ -129,5 +136,5 @@ class Passes:
             return np.asarray(broad + near(weights * (values - broad[cells])) / (near(weights) + 8.0))
 
         self.calm_load, self.calm_slip = smooth(self._calm[:, 1]), smooth(self._calm[:, 2])
-        scatter = np.abs(self._calm[:, 2] - self.calm_slip[cells])
+        scatter = np.abs(self._calm[:, 2] - self.calm_slip[cells])[weights >= 0.5]
         self.slip_noise = max(1.48 * float(np.median(scatter)), 0.01)

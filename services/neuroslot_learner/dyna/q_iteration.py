@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from neuroslot.nps import draw_with_crashes, pattern_weights, position_bins
-from neuroslot.policies.dyna import WIDEST_SLIDE, Values, q_value, tick_cost, value
+from neuroslot.policies.dyna import HASTE_POWER, WIDEST_SLIDE, Values, q_value, tick_cost, value
 from neuroslot.policies.dyna_car import (
     CEILING,
     CURVATURE,
@@ -35,13 +35,15 @@ from neuroslot.records import TICK_S, Floats
 from neuroslot_learner.dyna.layout import reachable
 from neuroslot_learner.dyna.logbook import LEAD_IN, Run
 
-SPEEDS, SLIDES = 30, 6
+SPEEDS, SLIDES = 30, 7
 KNOTS_PER_TICK = 2.5
 MOST_KNOTS = 700
 HORIZON_S = 2.5
 """How far past the end of the lap the iteration starts."""
-BRAKING_MARGIN = 0.08
+BRAKING_MARGIN = 0.05
 """Imagined cars slow down this much less, so that the real one has some braking in hand."""
+BEYOND_GRIP = 1.6
+"""A sliding car can take a short bend at more load than its grip, but not at any: it would tip, or lift its guide."""
 CRASH_COST = 60.0
 REAL_TRANSITIONS = 400
 IMAGINED_WEIGHT = 3.0
@@ -49,13 +51,13 @@ IMAGINED_WEIGHT = 3.0
 
 
 def fit_values(
-    car: Car, course: Floats, runs: list[Run], density: Floats, rng: np.random.Generator
+    car: Car, course: Floats, highest_load: float, runs: list[Run], density: Floats, rng: np.random.Generator
 ) -> tuple[Values, float]:
     """The value table, and the mean error of Q on the real transitions, in ticks. Fills the course's pace and knots.
 
     `density` is NPS's: it says where imagined transitions start closest together, and which real ones are drawn.
     """
-    course[:, PACE] = _pace(car, course)
+    course[:, PACE] = _pace(car, course, highest_load)
     places = np.arange(len(course) + 1) / len(course)
     ticks = 1 / (len(course) * TICK_S * course[:, PACE])
     emphasis = ticks * np.minimum(density / density.min(), 2.0)[position_bins(places[:-1], len(density))]
@@ -88,6 +90,7 @@ def _iterate(
     sums: Floats,
     errors: Floats,
 ) -> None:
+    _, speeds, slides = values.shape
     waiting = len(real) - 1
     for row in range(len(positions) - 2, -1, -1):
         position = positions[row]
@@ -99,8 +102,8 @@ def _iterate(
         sums *= math.exp((position - positions[row + 1]) / (pace * TICK_S))
         while waiting >= 0 and real[waiting, 0] >= position:
             start, speed, slide, throttle, end, next_speed, next_slide, crashed = real[waiting]
-            v = min(int((speed / pace) ** 2 * (SPEEDS - 1) + 0.5), SPEEDS - 1)
-            s = min(int(abs(slide) / widest * (SLIDES - 1) + 0.5), SLIDES - 1)
+            v = min(int((speed / pace) ** HASTE_POWER * (speeds - 1) + 0.5), speeds - 1)
+            s = min(int(abs(slide) / widest * (slides - 1) + 0.5), slides - 1)
             if crashed:
                 sums[0, v:, s:] += CRASH_COST
                 sums[1, v:, s:] += 1.0
@@ -111,25 +114,26 @@ def _iterate(
                 sums[1, : v + 1, : s + 1] += 1.0
             waiting -= 1
 
-        for v in range(SPEEDS - 1, -1, -1):
-            speed = pace * math.sqrt(v / (SPEEDS - 1))
+        for v in range(speeds - 1, -1, -1):
+            speed = pace * (v / (speeds - 1)) ** (1 / HASTE_POWER)
             idle = min(car.emf * speed / course[here, SCALE] / car.power, 1.0)
             hold = min(idle + (car.rolling + car.friction * speed) / car.power, 1.0)
             throttles = (1.0, hold + 0.45 * (1 - hold), hold + 0.17 * (1 - hold), hold, 0.85 * idle, 0.5 * idle, 0.0)
-            for s in range(SLIDES):
-                slide, lowest = sides[here] * widest * s / (SLIDES - 1), 1e30
+            for s in range(slides):
+                slide, lowest = sides[here] * widest * s / (slides - 1), 1e30
                 for throttle in throttles:
                     lowest = min(lowest, q_value(car, course, values, position, speed, slide, min(throttle, ceiling)))
                 # The model is pessimistic on purpose, so real transitions may only make a state look worse.
                 values[row, v, s] = lowest + max(sums[0, v, s], 0.0) / (sums[1, v, s] + IMAGINED_WEIGHT)
 
 
-def _pace(car: Car, course: Floats) -> Floats:
+def _pace(car: Car, course: Floats, highest_load: float) -> Floats:
     """Somewhat faster than the car can go anywhere, so that the grid spends its points on speeds that matter."""
     cap, scale = course[:, SLIDE_CAP].max(), course[:, SCALE]
-    beyond = min(1.2 + cap * (car.recovery + 1 / (0.12 * car.swing)), 2.2)
+    beyond = min(1.1 + cap * (car.recovery + 1 / (0.12 * car.swing)), BEYOND_GRIP)
+    loads = np.minimum(beyond * course[:, GRIP], highest_load)
     top = 1.05 * max(car.power - car.rolling, 0.1 * car.power) / (car.emf + car.friction)
-    limits = np.minimum(np.sqrt(beyond * course[:, GRIP] / (np.abs(course[:, CURVATURE]) + 1e-6)) / scale, top)
+    limits = np.minimum(np.sqrt(loads / (np.abs(course[:, CURVATURE]) + 1e-6)) / scale, top)
     slowest, grip = float(limits.min()), float(course[:, GRIP].mean())
     acceleration = motor_push(car, 1.0, 0.8 * slowest) - car.rolling
     fast = min(1.5 * slowest, top)

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from neuroslot.history import History
-from neuroslot.policies.dyna_car import CURVATURE, SLIDE_CAP, SLIP_BIAS, Car, advance, cell
+from neuroslot.policies.dyna_car import SLIDE_CAP, SLIP_BIAS, Car, advance, cell
 from neuroslot.policies.kinds import Policy
 from neuroslot.records import TICK_S, Floats
 
@@ -30,8 +30,7 @@ def rehearse(policy: Policy, car: Car, course: Floats) -> Rehearsal:
     for tick in range(LONGEST_TICKS):
         here = cell(course, position)
         widest = max(widest, abs(slide) / course[here, SLIDE_CAP])
-        slip_rad = course[here, SLIP_BIAS] + car.lean * speed**2 * course[here, CURVATURE] + shown
-        history.observe(position % 1.0, speed, slip_rad)
+        history.observe(position % 1.0, speed, course[here, SLIP_BIAS] + shown)
         history.apply(policy.throttle(history, None))
         if tick == RUN_UP_TICKS:
             finish = position + 1

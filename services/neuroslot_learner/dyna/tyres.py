@@ -7,12 +7,14 @@ magnet car is news about the whole track.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit
 
-from neuroslot.policies.dyna_car import STEP_S, SUBSTEPS, Car, kernel, swing
+from neuroslot.policies.dyna_car import LEAST_HOLD, STEP_S, SUBSTEPS, Car, kernel, swing
 from neuroslot.records import Floats
 from neuroslot_learner.dyna.layout import Layout
 from neuroslot_learner.dyna.passes import TELLING_SHARE, Pass, Passes
@@ -26,18 +28,24 @@ BEND_SPREADS = {0.02: 0.6, 0.05: 0.3, 0.11: 0.1}
 CRASH_SLIDE_RAD = 0.35
 FREAK = 1e-3
 """The chance of a pass that no grip explains: a knock, or a glitch in the picture."""
+SEARCH_TICKS = 60_000
+TIPPING_MARGIN = 0.87
+CAMERA_BIAS_RAD = 0.04
 HALF_LIFE_PASSES = 60
 CRASH_AGE = 12
 """A crash ages what came before it as much as this many passes, since the tyres may have changed."""
 
 SHAPE_PRIORS = {  # median, and the deviation of the logarithm
-    "swing": (25.0, 1.0),
-    "recovery": (0.3, 0.8),
-    "slide_lag_s": (0.05, 0.8),
-    "drive_share": (0.9, 0.25),
-    "brake_share": (0.9, 0.25),
-    "lean": (0.02, 1.3),
+    "swing": (1.0, 0.7),
+    "knee": (0.06, 0.8),
+    "recovery": (0.1, 0.6),
+    "slide_lag_s": (0.035, 0.7),
+    "drive_share": (0.9, 0.15),
+    "brake_share": (0.9, 0.15),
+    "lean": (0.02, 1.0),
 }
+"""A car that hardly leans lets go suddenly, so swing and knee are stated relative to the lean at the limit."""
+QUICKEST_SWING = 150.0
 
 
 def _blur(spread: float) -> Floats:
@@ -72,42 +80,57 @@ class Belief(NamedTuple):
         return float(np.interp(np.log(chance), below, self.grips * (1 + STEP / 2)))
 
 
+class Limits(NamedTuple):
+    """What has been seen, whatever the model makes of it."""
+
+    held_load: float
+    """The hardest load that is known to hold."""
+    highest_load: float
+    """Below any at which the car left its slot without a slide, as when it tips. Infinite if it never has."""
+    widest_slip_rad: float
+    """The most that it has slipped and stayed on."""
+    crash_slip_rad: float
+    """About where its slides have ended in a crash. Infinite if none has."""
+
+
 class _Evidence(NamedTuple):
     """Passes laid end to end."""
 
     forces: Floats
     slips_rad: Floats
     """Less what they read when calm."""
-    loads: Floats
-    """Less the load at that calm reading."""
+    calm_loads: Floats
+    """The loads at those calm readings."""
     precisions: Floats
     ends: np.ndarray[tuple[int], np.dtype[np.int64]]
+    peak_loads: Floats
     crashed: np.ndarray[tuple[int], np.dtype[np.bool_]]
 
 
 @kernel
 def _misfits(car: Car, evidence: _Evidence, grips: Floats, misfits: Floats, slides: Floats, shown: Floats) -> None:
     """Add to `misfits` half the squared, standardised error of each pass at each grip."""
-    forces, slips_rad, loads, precisions, ends, crashed = evidence
+    forces, slips_rad, calm_loads, precisions, ends, peak_loads, crashed = evidence
     follow, start = STEP_S / (car.slide_lag_s + STEP_S), 0
     for one in range(len(ends)):
-        slides[:], shown[:], exceeded = 0.0, 0.0, 0
+        # Grips far above a pass's load all give the same slip, which spares most of the work.
+        tried = min(max(int(math.log(1.7 * peak_loads[one] / grips[0]) / STEP), 0) + 1, len(grips))
+        slides[:], shown[:] = 0.0, 0.0
         for tick in range(start, ends[one]):
             for substep in range(SUBSTEPS):
                 load, push = forces[tick, substep], forces[tick, SUBSTEPS + substep]
-                # Grips above every load so far have not slid, which spares most of the work.
-                while exceeded < len(grips) and swing(car, 0.0, load, push, grips[exceeded], STEP_S) != 0.0:
-                    exceeded += 1
-                for grip in range(exceeded):
+                for grip in range(tried):
                     slides[grip] = swing(car, slides[grip], load, push, grips[grip], STEP_S)
                     shown[grip] += follow * (slides[grip] - shown[grip])
-            slid, precision = slips_rad[tick] - car.lean * loads[tick], 0.5 * precisions[tick]
-            for grip in range(len(grips)):
+            slid, precision = slips_rad[tick] + car.lean * calm_loads[tick], 0.5 * precisions[tick]
+            for grip in range(tried):
                 misfits[one, grip] += precision * (slid - shown[grip]) ** 2
         if crashed[one]:
-            for grip in range(len(grips)):
-                reached = max(abs(slides[grip]), abs(shown[grip]))
-                misfits[one, grip] += 8 * (max(CRASH_SLIDE_RAD - reached, 0.0) / CRASH_SLIDE_RAD) ** 2
+            for grip in range(tried):
+                beyond = max(abs(slides[grip]), abs(shown[grip])) - car.lean * grips[grip] - 0.02
+                misfits[one, grip] -= math.log(1e-4 + min(max(beyond, 0.0) / CRASH_SLIDE_RAD, 1.0) ** 2)
+        for grip in range(tried, len(grips)):
+            misfits[one, grip] = misfits[one, tried - 1]
         start = ends[one]
 
 
@@ -119,43 +142,77 @@ class Tyres:
         self._medians[-1] /= layout.creep_speed**2 * layout.tightest
         self._point = np.zeros(len(SHAPE_PRIORS))
         self._wander = 0.03
+        self._held = layout.creep_speed**2 * layout.tightest
+        """The hardest load that is known to hold."""
         self._grips = np.full(layout.stretches, np.inf)
-        self.widest_slip_rad = 0.0
-        """The most that the car has slipped and stayed on, over two ticks."""
+        self._widest_slip_rad = 0.0
 
     def parameters(self, point: Floats | None = None) -> dict[str, float]:
-        values = self._medians * np.exp(self._spreads * np.clip(self._point if point is None else point, -4, 4))
-        return dict(zip(SHAPE_PRIORS, values.tolist(), strict=True), slip_noise=self.passes.slip_noise)
+        values = self._medians * np.exp(self._spreads * np.clip(self._point if point is None else point, -3.5, 2.5))
+        shape = dict(zip(SHAPE_PRIORS, values.tolist(), strict=True))
+        lean_rad = shape["lean"] * self._held
+        return shape | {"swing": min(shape["swing"] / lean_rad, QUICKEST_SWING), "knee": shape["knee"] * lean_rad}
 
     @property
     def slip_bias(self) -> Floats:
         return self.passes.calm_slip - self.parameters()["lean"] * self.passes.calm_load
 
+    def limits(self) -> Limits:
+        tipped, slid = [], []
+        for one in self.passes.all:
+            if one.crashed and one.visible.any():
+                slips_rad = np.abs(one.slips_rad - self.slip_bias[one.cells])[one.visible]
+                load = np.abs(one.forces[-2:, :SUBSTEPS]).max()
+                if slips_rad[-1] < CRASH_SLIDE_RAD and load > 1.15 * self._held:
+                    tipped.append(TIPPING_MARGIN * load)
+                elif slips_rad[-1] > 0.25:  # it went on growing for part of a tick
+                    slid.append(slips_rad[-1] + max(0.06, 0.6 * np.ptp(slips_rad[-2:])))
+        crash_slip_rad = np.quantile(slid, 0.3) if slid else np.inf
+        return Limits(self._held, float(min(tipped, default=np.inf)), self._widest_slip_rad, float(crash_slip_rad))
+
     def fit(self, car: Car) -> Belief | None:
         """None until the car has been through a bend."""
-        passes = self.passes.all
+        # A crash far below the loads that hold was a knock or a bad joint. That is for NPS, not news about grip.
+        passes = [one for one in self.passes.all if not one.crashed or _final_demand(one) > 0.7 * self._held]
         if not passes:
             return None
         hardest = max([one.peak_load for one in passes if not one.crashed] or [one.peak_load for one in passes])
-        grips = min(hardest, float(np.median(self._grips))) * np.exp(OFFSETS)
+        self._held = min(float(hardest), float(np.median(self._grips)))
+        grips = self._held * np.exp(OFFSETS)
         evidence, weights = self._gather(passes), self._weigh(passes)
+
+        # However little the model makes of a crash, it rules out grips far above what the car was asking for.
+        possible = np.ones((len(passes), len(grips)))
+        for row, one in enumerate(passes):
+            if one.crashed:
+                possible[row] = 1e-6 + expit(-np.log(grips / (1.05 * _final_demand(one))) / 0.02)
+        floors = possible * np.array([[0.05 if one.crashed else FREAK] for one in passes])
 
         def likelihoods(point: Floats) -> tuple[Floats, Floats]:
             misfits = np.zeros((len(passes), len(grips)))
             shaped = car._replace(**self.parameters(point))
             _misfits(shaped, evidence, grips, misfits, np.empty(len(grips)), np.empty(len(grips)))
             least = misfits.min(axis=1)
-            return np.exp(np.maximum(least[:, None] - misfits, -30.0)), least
+            return np.exp(np.maximum(least[:, None] - misfits, -30.0)) * possible + floors, least
+
+        bends = self._layout.curvature / np.mean(self._layout.curvature**2) * self._layout.tightest
+        calm_slip, calm_load = np.mean(bends * self.passes.calm_slip), np.mean(bends * self.passes.calm_load)
 
         def surprise(point: Floats) -> float:
+            # What slip in a gentle bend is not lean is the camera's doing, which is usually little.
+            bias = (calm_slip - self.parameters(point)["lean"] * calm_load) / CAMERA_BIAS_RAD
+            prior = 0.5 * point @ point + 4 * math.log1p(bias**2)
             relative, least = likelihoods(point)
-            by_stretch = weights @ np.log(relative @ BLURS[self._wander].T + FREAK)
-            return float(weights.sum(axis=0) @ least - _pool(by_stretch, 0.05)[0] + 0.5 * point @ point)
+            by_stretch = weights @ np.log(relative @ BLURS[self._wander].T)
+            return float(weights.sum(axis=0) @ least - _pool(by_stretch, 0.05)[0] + prior)
 
-        size = len(self._point)
-        steps = self._rng.choice([-1, 1], size) * self._rng.uniform(0.25, 0.8)
-        options = {"maxfev": 70, "initial_simplex": self._point + np.vstack([np.zeros(size), np.diag(steps)])}
-        self._point = minimize(surprise, self._point, method="Nelder-Mead", options=options).x
+        # The same work each round: a thorough search while there are few passes, and then a refinement.
+        evaluations = int(np.clip(SEARCH_TICKS / len(evidence.slips_rad), 50, 200))
+        tried = self._point + self._rng.normal(0, 0.8, (evaluations // 5, len(self._point)))
+        start = min([self._point, *tried], key=surprise)
+        steps = self._rng.choice([-1, 1], len(start)) * self._rng.uniform(0.3, 0.9)
+        options = {"maxfev": evaluations, "initial_simplex": start + np.vstack([0 * steps, np.diag(steps)])}
+        self._point = minimize(surprise, start, method="Nelder-Mead", options=options).x
         belief = self._infer(grips, likelihoods(self._point)[0], weights)
         self._grips = belief.grip(0.5)
         self.passes.forget(self._grips)
@@ -165,7 +222,7 @@ class Tyres:
         """Average over how much grip varies between passes and between bends, by how well each explains the passes."""
         scores, next_passes, overalls = [], [], []
         for wander, wander_prior in WANDERS.items():
-            by_stretch = weights @ np.log(likelihoods @ BLURS[wander].T + FREAK)
+            by_stretch = weights @ np.log(likelihoods @ BLURS[wander].T)
             for spread, spread_prior in BEND_SPREADS.items():
                 score, overall, stretches = _pool(by_stretch, spread)
                 scores.append(score + np.log(wander_prior * spread_prior))
@@ -184,11 +241,11 @@ class Tyres:
         lengths = [len(one.cells) for one in passes]
         crashed = np.array([one.crashed for one in passes])
         sustained = np.abs(np.convolve(slips_rad, np.ones(3) / 3)[1:-1])
-        self.widest_slip_rad = float(sustained[~np.repeat(crashed, lengths)].max(initial=0.0))
+        self._widest_slip_rad = float(sustained[~np.repeat(crashed, lengths)].max(initial=0.0))
         # The model is cruder the wider the slide, and grip changes within a pass too.
         precisions = visible / (self.passes.slip_noise**2 + 0.015**2 + (0.25 * sustained) ** 2)
-        loads = forces[:, :SUBSTEPS].mean(axis=1) - self.passes.calm_load[cells]
-        return _Evidence(forces, slips_rad, loads, precisions, np.cumsum(lengths), crashed)
+        peak_loads, calm_loads = np.array([one.peak_load for one in passes]), self.passes.calm_load[cells]
+        return _Evidence(forces, slips_rad, calm_loads, precisions, np.cumsum(lengths), peak_loads, crashed)
 
     def _weigh(self, passes: list[Pass]) -> Floats:
         """Each pass's weight, in its stretch's row."""
@@ -196,9 +253,17 @@ class Tyres:
             CRASH_AGE if one.crashed else one.peak_load > TELLING_SHARE * self._grips[one.stretch] for one in passes
         ]
         ages = np.cumsum(ageing[::-1])[::-1] - ageing
+        # Driving below the limit never shows where it is, so what a crash showed must last longer.
+        ages = ages * np.array([0.15 if one.crashed else 1.0 for one in passes])
         weights = np.zeros((self._layout.stretches, len(passes)))
         weights[[one.stretch for one in passes], np.arange(len(passes))] = 0.5 ** (ages / HALF_LIFE_PASSES)
         return weights
+
+
+def _final_demand(one: Pass) -> float:
+    """The most that bend and motor together asked of the tyres in the last half second of a pass."""
+    loads, pushes = np.abs(one.forces[-7:, :SUBSTEPS]), one.forces[-7:, SUBSTEPS:]
+    return float(np.minimum(np.hypot(loads, pushes), loads / LEAST_HOLD).max())
 
 
 def _pool(log_likelihoods: Floats, spread: float) -> tuple[float, Floats, Floats]:

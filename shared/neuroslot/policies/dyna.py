@@ -30,22 +30,26 @@ from neuroslot.policies.dyna_car import (
     foresee,
     interpolate,
     kernel,
+    motor_push,
     new_trace,
     observe,
+    within,
 )
 from neuroslot.policies.file import PolicyError, PolicyFile
 from neuroslot.records import TICK_S, Floats
 
 Values = NDArray[np.float32]
-"""Ticks lost against the course's pace, by knot, (speed / pace)² and slide / cap. The knots run on past the lap."""
+"""Ticks lost against the course's pace, by knot, (speed / pace)⁴ and slide / cap. The knots run on past the lap."""
 
 THROTTLES = 41
 WIDEST_SLIDE = 1.25
 """Where the table ends, in slide caps."""
-FREE_SLIDE = 0.5
-SLIDE_COST = 3.0
-"""Ticks, for each tick at the slide cap. The cost rises as a parabola from `FREE_SLIDE` caps."""
-OVERSPEED_COST = 60.0
+FREE_SLIDE = 0.7
+SLIDE_COST = 1.0
+"""Ticks, for each tick at the slide cap. The cost sets in gently at `FREE_SLIDE` caps."""
+HASTE_POWER = 4
+"""Crowds the table's speeds towards the pace, where the limit is."""
+OVERSPEED_COST = 10.0
 LONGEST_DELAY_S = 0.33
 
 
@@ -56,12 +60,13 @@ def value(course: Floats, values: Values, position: float, speed: float, slide: 
     knots, speeds, slides = values.shape
     per_lap = 2 * course[-1, KNOT] - course[-2, KNOT]
     knot = interpolate(course, position, KNOT) if here + 1 < len(course) else course[here, KNOT]
-    knot = min(max(knot + lap * per_lap, 0.0), knots - 1.001)
-    haste = (speed / interpolate(course, position, PACE)) ** 2
+    knot = within(knot + lap * per_lap, knots)
+    haste = (speed / interpolate(course, position, PACE)) ** HASTE_POWER
     sliding = abs(slide) / course[here, SLIDE_CAP]
-    cost = SLIDE_COST * (max(sliding - FREE_SLIDE, 0.0) / (1 - FREE_SLIDE)) ** 2 + OVERSPEED_COST * max(haste - 1, 0.0)
+    wide = max(sliding - FREE_SLIDE, 0.0) / (1 - FREE_SLIDE)
+    cost = SLIDE_COST * wide * min(wide, 1.0) + OVERSPEED_COST * max(haste - 1, 0.0)
 
-    haste, sliding = min(haste, 0.9999) * (speeds - 1), min(sliding / WIDEST_SLIDE, 0.9999) * (slides - 1)
+    haste, sliding = within(haste * (speeds - 1), speeds), within(sliding / WIDEST_SLIDE * (slides - 1), slides)
     k, v, s = int(knot), int(haste), int(sliding)
     for row, share in ((k, k + 1 - knot), (k + 1, knot - k)):
         slower = values[row, v, s] + (sliding - s) * (values[row, v, s + 1] - values[row, v, s])
@@ -92,10 +97,12 @@ def _decide(car: Car, course: Floats, values: Values, seen: Floats, throttles: F
     best, lowest = 0.0, 1e30
     for level in range(THROTTLES):
         throttle = ceiling * level / (THROTTLES - 1)
-        # Among throttles that do the same, as on spinning or coasting wheels, keep near the last.
-        q = q_value(car, course, values, position, speed, slide, throttle) + 1e-3 * abs(throttle - throttles[-1])
+        # Among throttles that do the same, as on spinning or coasting wheels, take the lowest.
+        q = q_value(car, course, values, position, speed, slide, throttle) + 1e-3 * throttle
         if q < lowest:
             best, lowest = throttle, q
+    if motor_push(car, best, speed / course[cell(course, position), SCALE]) >= car.traction:
+        best = min(best + 0.08, ceiling)  # only asking for more can show that there is more
     if seen[-1, 1] < 0.25 * course[cell(course, position), PACE] and _slow(course, position, speed):
         return max(best, min(throttles[-1] + 0.03, ceiling))
     return best

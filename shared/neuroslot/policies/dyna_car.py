@@ -20,6 +20,7 @@ SUBSTEPS = 4
 STEP_S = TICK_S / SUBSTEPS
 LEAST_HOLD = 0.45
 """The share of sideways grip that is left however hard the tyres drive or brake."""
+QUICKEST_RECOVERY_PER_S = 20.0
 OUTLIER_SIGMAS = 4.0
 
 # The columns of a course: a table over the lap, with what the model knows about each place.
@@ -71,28 +72,36 @@ class Car(NamedTuple):
     position_noise: float
     speed_noise: float
     push_noise: float
-    slip_noise: float
     lean: float
     """Slip for each unit of load while the tyres hold."""
     swing: float
     """Radians of slide a second, for a load that exceeds the grip by the grip itself."""
+    knee: float
+    """How early the tyres begin to give, in radians: 0 holds until the limit and then lets go."""
     recovery: float
     """Grip gained for each radian of slide, as a share."""
     slide_lag_s: float
+    """How long a slide takes to show as slip."""
     drive_share: float
     """How much of a push is taken from sideways grip: 1 is the friction circle."""
     brake_share: float
 
 
 @kernel
+def within(place: float, size: int) -> float:
+    """A place in a table, kept short of its last entry. Even NaN gives one, since nothing else checks an index."""
+    return min(place, size - 1.0001) if place > 0.0 else 0.0
+
+
+@kernel
 def cell(course: Floats, position: float) -> int:
-    return min(int((position - math.floor(position)) * len(course)), len(course) - 1)
+    return int(within((position - math.floor(position)) * len(course), len(course) + 1))
 
 
 @kernel
 def interpolate(course: Floats, position: float, column: int) -> float:
-    place = (position - math.floor(position)) * len(course)
-    below = min(int(place), len(course) - 1)
+    place = within((position - math.floor(position)) * len(course), len(course) + 1)
+    below = int(place)
     above = below + 1 if below + 1 < len(course) else 0
     return float(course[below, column] + (place - below) * (course[above, column] - course[below, column]))
 
@@ -107,7 +116,7 @@ def motor_push(car: Car, throttle: float, speed: float) -> float:
 
 @kernel
 def roll(
-    car: Car, course: Floats, position: float, speed: float, slide: float, throttle: float, step_s: float
+    car: Car, course: Floats, position: float, speed: float, slip: float, throttle: float, step_s: float
 ) -> tuple[float, float, float, float]:
     """One substep along the lane: the new position and speed, and the load and push on the way."""
     middle = position + 0.5 * step_s * speed
@@ -115,7 +124,7 @@ def roll(
     load = speed * speed * interpolate(course, middle, CURVATURE)
     scale = course[here, SCALE]
     push = motor_push(car, throttle, speed / scale)
-    drag = car.rolling + abs(load) * (car.scrub + car.slide_drag * (slide + car.lean * abs(load)))
+    drag = car.rolling + abs(load) * (car.scrub + car.slide_drag * slip)
     change = scale * (push - drag) + speed * (speed * course[here, STRETCH] - car.friction)
     faster = max(speed + step_s * change, 0.0)
     return position + 0.5 * step_s * (speed + faster), faster, load, push
@@ -123,12 +132,21 @@ def roll(
 
 @kernel
 def swing(car: Car, slide: float, load: float, push: float, grip: float, step_s: float) -> float:
-    """The slide after one substep. Like dry friction, the tyres hold until the load exceeds what they have left."""
-    spent = push * (car.drive_share if push > 0.0 else car.brake_share) / grip
+    """The slide after one substep. It follows the load, and runs away once that exceeds what the tyres have left."""
+    per_grip = 1 / grip
+    spent = push * (car.drive_share if push > 0.0 else car.brake_share) * per_grip
     hold = math.sqrt(max(1 - spent * spent, LEAST_HOLD**2))
-    rate = car.swing * step_s
-    free = slide + rate * load / grip
-    return math.copysign(max(abs(free) - rate * hold, 0.0), free) / (1 + rate * car.recovery)
+    rate, demand = car.swing * step_s, load * per_grip
+    free = slide + rate * demand
+    # An implicit step, which is stable however sharply the car lets go: the tyres either hold like a spring or slip
+    # like dry friction, whichever yields more. The root rounds the corner between the two.
+    leaning, force = car.lean * grip, rate * hold
+    stiff = 1 / (leaning + force)
+    held, slipped = abs(free) * leaning * stiff, abs(free) - force - rate * car.recovery * abs(slide)
+    rounding = 4 * rate * rate * stiff * car.knee * abs(demand) ** 3
+    slid = 0.5 * (held + slipped + math.sqrt((held - slipped) ** 2 + rounding))
+    fading = abs(slide) * (1 - QUICKEST_RECOVERY_PER_S * step_s)
+    return math.copysign(slid, free) if slid > fading else math.copysign(fading, slide)
 
 
 @kernel
@@ -146,7 +164,7 @@ def observe(car: Car, course: Floats, seen: Floats, throttles: Floats, trace: Fl
     trace[0, POSITION], trace[0, SPEED] = position, speed
     earlier, follow = len(throttles) - len(seen) + 1, STEP_S / (car.slide_lag_s + STEP_S)
     for tick in range(1, len(seen)):
-        before, mean_load = speed, 0.0
+        before = speed
         for substep in range(SUBSTEPS):
             chosen = max((earlier + tick - 1) * SUBSTEPS + substep - car.delay_s / STEP_S, 0.0)
             first, blend = int(chosen), chosen - int(chosen)
@@ -157,7 +175,6 @@ def observe(car: Car, course: Floats, seen: Floats, throttles: Floats, trace: Fl
             )
             slide = swing(car, slide, load, push, grip, STEP_S)
             shown += follow * (slide - shown)
-            mean_load += load / SUBSTEPS
             trace[tick, LOADS + substep], trace[tick, PUSHES + substep] = load, push
 
         kept = 1 - TICK_S * (car.friction + 0.5 * car.emf)
@@ -189,11 +206,8 @@ def observe(car: Car, course: Floats, seen: Floats, throttles: Floats, trace: Fl
                 position_var * (1 - position_var / spread),
             )
 
-            error = seen[tick, 2] - course[here, SLIP_BIAS] - car.lean * mean_load - shown
-            if slide == 0.0:  # noise alone must not start a slide
-                error = math.copysign(max(abs(error) - 2 * car.slip_noise, 0.0), error)
-            shown += 0.45 * error
-            slide = 0.0 if slide * (slide + 0.6 * error) < 0.0 else slide + 0.6 * error
+            error = seen[tick, 2] - course[here, SLIP_BIAS] - shown
+            shown, slide = shown + 0.4 * error, slide + 0.5 * error
         trace[tick, POSITION], trace[tick, SPEED], trace[tick, SLIDE] = position, speed, slide
 
 
@@ -205,7 +219,7 @@ def advance(
     step_s = duration_s / SUBSTEPS
     for _ in range(SUBSTEPS):
         grip = course[cell(course, position), GRIP]
-        position, speed, load, push = roll(car, course, position, speed, 0.5 * abs(slide), throttle, step_s)
+        position, speed, load, push = roll(car, course, position, speed, 0.7 * abs(slide), throttle, step_s)
         slide = swing(car, slide, load, push, grip, step_s)
     return position, speed, slide
 
