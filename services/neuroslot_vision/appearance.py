@@ -23,6 +23,8 @@ PATCH = 60, 40
 PATCH_PIN = complex(38, 19.5)
 PIN_FROM_NOSE = 0.14
 """As a share of the car's length."""
+WHOLE = 0.85
+"""A car of which this much shows has nothing in front of it."""
 MOST_STEPS = 6
 DAMPING = np.diag([0.1, 0.1, 10, 30, 0.002])
 DARK_TRACK = 55.0
@@ -102,7 +104,7 @@ class Appearance:
 
     def fit(self, seen: Image, bare: Image, light: Image, guess: Pose, smear: float = 0.0) -> Sighting:
         """Settle a close guess. `seen` and `bare` are patches cut at it; `smear` is the motion blur, in car lengths."""
-        layers = self.layers if smear * PER_LENGTH < 1.5 else cv2.filter2D(self.layers, -1, _box(smear * PER_LENGTH))
+        layers = smeared(self.layers, smear)
         tolerance = 0.45 * self.contrast * float(light[1])
         damping = DAMPING * tolerance**2
         # Glare that lies on the car lies on the track under it too, so there is no more of it than that is bright.
@@ -125,7 +127,7 @@ class Appearance:
         # Something of the car's colour that goes on beyond its outline, such as an arm, is not the car.
         shown *= min(1.0, 1.35 * (1 - tally.odd_rim / (tally.rim + 1)))
         pose = Pose(guess.point + moved, guess.heading + angle)
-        return Sighting(pose, shown, tally.misfit / (tally.pixels + 1), at_rest and shown > 0.85)
+        return Sighting(pose, shown, tally.misfit / (tally.pixels + 1), at_rest and shown > WHOLE)
 
     @cached_property
     def _area(self) -> float:
@@ -136,7 +138,10 @@ def patch_at(pose: Pose) -> Image:
     return grid_at(pose, PER_LENGTH, PATCH_PIN)
 
 
-def _box(width_px: float) -> Image:
-    reach = math.ceil(width_px / 2)
-    weights = np.clip(width_px / 2 + 0.5 - np.abs(np.arange(-reach, reach + 1)), 0, 1)
-    return np.asarray(weights / weights.sum(), np.float32)[None]
+def smeared(image: Image, distance: float) -> Image:
+    """As if it had moved this many car lengths to the right during the exposure."""
+    half_px = distance * PER_LENGTH / 2
+    if half_px < 0.75:
+        return image
+    weights = np.clip(half_px + 0.5 - np.abs(np.arange(-math.ceil(half_px), math.ceil(half_px) + 1)), 0, 1)
+    return cv2.filter2D(image, -1, weights[None] / weights.sum())

@@ -25,10 +25,8 @@ SPARED = 1
 class Difference(NamedTuple):
     distance: Image
     threshold: float
-
-    @property
-    def mask(self) -> Image:
-        return cv2.threshold(self.distance, self.threshold, 255, cv2.THRESH_BINARY)[1]
+    mask: Image
+    """255 where the distance is more than noise."""
 
 
 def middle(values: Image) -> Image:
@@ -48,7 +46,8 @@ def difference(seen: Image, empty: Image, light: Image, shade: Image, slack: flo
     distance = np.empty(seen.shape[:2], np.uint8)
     measure_difference(_flat(seen), _flat(empty), shade, light, slack, distance)
     noise = float(middle(distance[::5, ::11].ravel())) + 0.5
-    return Difference(distance, max(FAINTEST * min(1.0, float(light[1])) ** 0.5, 4.5 * min(noise, 10.0)))
+    threshold = max(FAINTEST * min(1.0, float(light[1])) ** 0.5, 4.5 * min(noise, 10.0))
+    return Difference(distance, threshold, cv2.threshold(distance, threshold, 255, cv2.THRESH_BINARY)[1])
 
 
 class Background:

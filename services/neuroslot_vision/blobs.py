@@ -49,18 +49,35 @@ def find_blobs(
     mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, SQUARE, iterations=2)
     height, width = mask.shape
     people, small = np.zeros_like(mask), []
-    for contour in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+    for contour in _solid_parts(mask):
         x, y, w, h = cv2.boundingRect(contour)
-        if cv2.contourArea(contour, oriented=True) > -FEWEST_PIXELS:  # a speck or a hole
-            continue
-        filled = cv2.countNonZero(mask[y : y + h, x : x + w]) / (w * h)
         large = max(w, h) > LONGEST_SHARE * max(width, height)
         if large or x == 0 or y == 0 or x + w == width or y + h == height:
-            cv2.drawContours(people, [contour], 0, 255, cv2.FILLED if filled > 0.15 else 1)
-        elif filled > 0.25 and _has_stirred(seen, before, contour, differences.threshold):
-            small += [] if _is_shadow(seen, background, contour) else [contour]
+            cv2.drawContours(people, [contour], 0, 255, cv2.FILLED)
+        elif _has_stirred(seen, before, contour, differences.threshold) and not _is_shadow(seen, background, contour):
+            small.append(contour)
     small = sorted((contour for contour in small if not _beside(people, contour)), key=cv2.contourArea, reverse=True)
     return [_measure(seen, background, differences, time_s, parts) for parts in _assemble(small[:MOST_BLOBS])], people
+
+
+def _solid_parts(mask: Image) -> list[Image]:
+    """Outlines without specks. Of a tangle of lines, such as a cable or a drawn box, only the thick parts are kept."""
+    parts = []
+    for contour in _outlines(mask):
+        x, y, w, h = cv2.boundingRect(contour)
+        own = cv2.drawContours(np.zeros((h, w), np.uint8), [contour], 0, 255, cv2.FILLED, offset=(-x, -y))
+        own &= mask[y : y + h, x : x + w]
+        if cv2.countNonZero(own) > 0.45 * cv2.contourArea(cv2.convexHull(contour)):
+            parts.append(contour)
+        else:
+            parts += _outlines(cv2.morphologyEx(own, cv2.MORPH_OPEN, SQUARE, iterations=3, borderValue=0), (x, y))
+    return parts
+
+
+def _outlines(mask: Image, offset: tuple[int, int] = (0, 0)) -> list[Image]:
+    """The outer ones, whose signed area is negative."""
+    contours = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=offset)[0]
+    return [contour for contour in contours if cv2.contourArea(contour, oriented=True) <= -FEWEST_PIXELS]
 
 
 def _assemble(contours: list[Image]) -> list[list[Image]]:

@@ -50,7 +50,7 @@ def chart(
 def _first_stood(opening: Scene, lane: Lane, first_moved: complex) -> float:
     """Where the opening picture shows the car, or else where it was first seen to move."""
     course = lane.course
-    found = search.along_lane(opening, lane.car, course)
+    found = search.along_lane(opening, lane.car, course, smear=lane.sharper_at_rest)
     if found and found[0].shown > search.SEEN:
         return course.place(found[0].pose, found[1]).distance
     return course.step * int(np.abs(course.points - first_moved).argmin())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from neuroslot.records import Status
 from neuroslot_vision import search
-from neuroslot_vision.appearance import Sighting
+from neuroslot_vision.appearance import WHOLE, Sighting
 from neuroslot_vision.course import Place
 from neuroslot_vision.geometry import Pose
 from neuroslot_vision.mapping import Lane
@@ -166,7 +166,7 @@ class Follower:
         if abs(time_s - self._searched_s) < SEARCH_EVERY_S:
             return
         self._searched_s = time_s
-        found = search.along_lane(scene, car, course)
+        found = search.along_lane(scene, car, course, smear=self.lane.sharper_at_rest)
         place = course.place(found[0].pose, found[1]) if found and found[0].shown > search.SEEN else None
         lenient = time_s - self.down_since_s > BENEFIT_OF_DOUBT_S
         if not (found and place and self._judge.in_slot(place, lenient)):
@@ -182,7 +182,7 @@ class Follower:
             self._candidate_s, self._motion = time_s, Motion(time_s, place.distance)
             return
         self._motion.observe(time_s, place.distance)
-        sure = found[0].shown > 0.85 or self.noticed_s == -math.inf
+        sure = found[0].shown > WHOLE or self.noticed_s == -math.inf
         if time_s - self._candidate_s >= CONFIRM_S and (sure or not scene.hand_near(pose)):
             self._note(time_s, pose, place)
             self._following, self.status, self.speed = True, Status.ON_TRACK, self._motion.speed
@@ -192,7 +192,7 @@ class Follower:
         unseen_s = time_s - self.noticed_s
         thrown = Pose(self._last.point + self._drift * min(unseen_s, FRESH_S), self._last.heading)
         self.pose = None
-        if sighting := search.around(scene, self.lane.car, thrown, 0.25):
+        if sighting := search.around(scene, self.lane.car, thrown, 0.25, self.lane.sharper_at_rest):
             place = self.course.place(sighting.pose, self._place.distance)
             self._note(time_s, sighting.pose, place)
         elif unseen_s > FRESH_S:
@@ -205,12 +205,15 @@ class Follower:
         self._last, self._place, self.noticed_s = pose, place, time_s
 
     def _smear(self, exposure_s: float) -> float:
+        if self.speed < self.lane.pace / 2:
+            return self.lane.sharper_at_rest
         return exposure_s * math.sqrt(max(self.speed**2 - self.lane.pace**2, 0.0))
 
     def _gauge_exposure(self, scene: Scene, sighting: Sighting) -> None:
         """Now and then, see whether more or less motion blur would fit better."""
+        every = 12 if sighting.shown > WHOLE else 2
         self._sightings += 1
-        if self._sightings % 8 == 0 and self.speed > 1.3 * self.lane.pace:
-            trial_s = max(self._exposure_s + (0.006 if self._sightings % 16 else -0.006), 0.0)
+        if self._sightings % every == 0 and self.speed > 1.3 * self.lane.pace:
+            trial_s = max(self._exposure_s + (0.008 if self._sightings // every % 2 else -0.008), 0.0)
             if scene.fit(self.lane.car, sighting.pose, self._smear(trial_s)).misfit < sighting.misfit:
                 self._exposure_s = min((self._exposure_s + trial_s) / 2, 0.04)

@@ -17,6 +17,7 @@ from neuroslot_vision.picture import resample, shifted
 from neuroslot_vision.trail import Loop
 
 PORTRAITS = 48
+LONG_EXPOSURE_S = 0.033
 PLAIN_LIGHT = np.ones(3, np.float32)
 
 
@@ -25,6 +26,11 @@ class Lane(NamedTuple):
     car: Appearance
     pace: float
     """The speed at which the appearance was learnt, and so how much motion blur it already has."""
+
+    @property
+    def sharper_at_rest(self) -> float:
+        """The `smear` of a standing car, if the camera has a long exposure."""
+        return -LONG_EXPOSURE_S * self.pace
 
 
 def find_view(loop: Loop) -> Homography:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from neuroslot.records import Floats
-from neuroslot_vision.appearance import PATCH, Appearance, Sighting, patch_at
+from neuroslot_vision.appearance import PATCH, WHOLE, Appearance, Sighting, patch_at, smeared
 from neuroslot_vision.background import Background, difference
 from neuroslot_vision.geometry import Homography, Image, Points, Pose, grid_at
 from neuroslot_vision.kernels import median_gain, score_poses
@@ -47,8 +47,15 @@ class Scene:
         return out
 
     def fit(self, car: Appearance, guess: Pose, smear: float = 0.0) -> Sighting:
+        """`smear` is how much more motion blur the car has than when its look was learnt, in car lengths. If it is
+        negative, the car may be sharper by up to that much."""
         seen, bare = self._cut(patch_at(guess), PATCH)
-        return car.fit(seen, bare, self.background.light * self._shade(seen, bare), guess, smear)
+        light = self.background.light * self._shade(seen, bare)
+        sighting = car.fit(seen, bare, light, guess, max(smear, 0.0))
+        if smear >= 0 or not 0.2 < sighting.shown < WHOLE:
+            return sighting
+        softened = car.fit(smeared(seen, -smear), smeared(bare, -smear), light, guess)
+        return max(sighting, softened, key=lambda tried: tried.shown)
 
     def is_bare(self, car: Appearance, pin: Pose) -> bool:
         """Whether the track is in plain view here, so that the car would show."""

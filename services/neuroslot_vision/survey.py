@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from neuroslot.creep import BLIND_S
-from neuroslot_vision.background import Background
+from neuroslot_vision.background import Background, Difference
 from neuroslot_vision.blobs import Blob, find_blobs
 from neuroslot_vision.geometry import Image
 from neuroslot_vision.picture import Picture
@@ -55,6 +55,7 @@ class Survey:
         self.saw_a_car = False
         self.leader: Trail | None = None
         self._recent = deque([(time_s, self.opening.frame)], maxlen=2)
+        self._shimmer: Image = np.zeros((picture.height, picture.width), np.uint8)
         self._trails: list[Trail] = []
         self._subject = subject
         self._strangers: dict[Trail, float] = {}
@@ -67,7 +68,7 @@ class Survey:
         if 0 <= elapsed_s < SHORTEST_FRAME_S:
             return None
         self._time_s = time_s
-        differences = self.background.compare(picture)
+        differences = self._without_shimmer(self.background.compare(picture))
         differs = differences.mask
         if cv2.countNonZero(differs) > UPHEAVAL * differs.size:
             self.background.learn(picture.whole, differs, 0.0, 0.0)
@@ -91,6 +92,18 @@ class Survey:
         loop = self.leader.loop()
         # A gap is either a tunnel or a passing arm, and only a second lap tells which.
         return loop if loop and loop.repeated > (0.88 if loop.has_gaps else 0.25) else None
+
+    def _without_shimmer(self, differences: Difference) -> Difference:
+        """Edges under a camera that sways, and screens, differ most of the time, so it takes more to count there.
+
+        Two levels up and one down settle on what a pixel's difference exceeds a third of the time, and are too slow
+        for a passing car to matter.
+        """
+        above = cv2.compare(differences.distance, self._shimmer // 2, cv2.CMP_GT)
+        self._shimmer = cv2.subtract(cv2.add(self._shimmer, above & 3), np.ones_like(above))
+        return differences._replace(
+            mask=differences.mask & cv2.compare(differences.distance, self._shimmer, cv2.CMP_GT)
+        )
 
     def _remember(self, picture: Picture, time_s: float) -> Image:
         """The picture of a moment ago."""
