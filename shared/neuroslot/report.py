@@ -45,7 +45,10 @@ class Report:
     def figure(self, figure: Figure, caption: str) -> None:
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=110)
-        source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+        self.picture(picture.getvalue(), "png", caption)
+
+    def picture(self, content: bytes, kind: str, caption: str) -> None:
+        source = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
         text = escape(caption)
         self._parts.append(f'<figure><img alt="{text}" src="{source}"><figcaption>{text}</figcaption></figure>')
 

@@ -1,0 +1,1 @@
+"""The `neuroslot carracing` commands."""
