@@ -86,6 +86,7 @@ def test_stamps_always_rise_and_are_neither_early_nor_in_the_future(frames):
         ([60, 60, 60, 30, 30, 60], ""),
         ([60, 60, 60, 30], ""),
         ([30, 30, 200, 30, 30], ""),
+        ([103, 60, 60, 60], ""),
         ([60, 60, 60, 0, 0, 4], ""),
         ([12, 12], "only 12 fps"),
     ],

@@ -100,7 +100,8 @@ class RateMeter:
             self.frames_per_s = self._count / (now_s - self._since_s)
             self._since_s, self._count = now_s, 0
             self._recent.append(self.frames_per_s)
-            self._best = max(self._best, statistics.median_low(self._recent))
+            if len(self._recent) > 1:  # the first second also holds the frames that queued while the stream opened
+                self._best = max(self._best, statistics.median_low(self._recent))
 
     @property
     def warning(self) -> str:
