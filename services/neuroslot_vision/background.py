@@ -52,7 +52,7 @@ def difference(seen: Image, empty: Image, light: Image, shade: Image, slack: flo
 
 class Background:
     def __init__(self, image: Image) -> None:
-        self.image = image.astype(np.float32)
+        self.image: Image = image.astype(np.float32)
         self.light = np.ones(3, np.float32)
         """The present light, relative to the image's."""
         self._differs_s = np.zeros(image.shape[:2], np.float32)

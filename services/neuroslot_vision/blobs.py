@@ -47,12 +47,9 @@ def find_blobs(
     """The blobs that have moved since `before`, and a mask of what is too large to be one: people and their arms."""
     mask = cv2.morphologyEx(differences.mask, cv2.MORPH_OPEN, SQUARE)
     mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, SQUARE, iterations=2)
-    height, width = mask.shape
     people, small = np.zeros_like(mask), []
     for contour in _solid_parts(mask):
-        x, y, w, h = cv2.boundingRect(contour)
-        large = max(w, h) > LONGEST_SHARE * max(width, height)
-        if large or x == 0 or y == 0 or x + w == width or y + h == height:
+        if max(cv2.boundingRect(contour)[2:]) > LONGEST_SHARE * max(mask.shape) or _at_edge(mask, contour):
             cv2.drawContours(people, [contour], 0, 255, cv2.FILLED)
         elif _has_stirred(seen, before, contour, differences.threshold) and not _is_shadow(seen, background, contour):
             small.append(contour)
@@ -66,12 +63,17 @@ def _solid_parts(mask: Image) -> list[Image]:
     for contour in _outlines(mask):
         x, y, w, h = cv2.boundingRect(contour)
         own = cv2.drawContours(np.zeros((h, w), np.uint8), [contour], 0, 255, cv2.FILLED, offset=(-x, -y))
-        own &= mask[y : y + h, x : x + w]
-        if cv2.countNonZero(own) > 0.45 * cv2.contourArea(cv2.convexHull(contour)):
+        own = cv2.bitwise_and(own, mask[y : y + h, x : x + w])
+        if _at_edge(mask, contour) or cv2.countNonZero(own) > 0.45 * cv2.contourArea(cv2.convexHull(contour)):
             parts.append(contour)
         else:
             parts += _outlines(cv2.morphologyEx(own, cv2.MORPH_OPEN, SQUARE, iterations=3, borderValue=0), (x, y))
     return parts
+
+
+def _at_edge(mask: Image, contour: Image) -> bool:
+    x, y, w, h = cv2.boundingRect(contour)
+    return bool(x == 0 or y == 0 or x + w == mask.shape[1] or y + h == mask.shape[0])
 
 
 def _outlines(mask: Image, offset: tuple[int, int] = (0, 0)) -> list[Image]:

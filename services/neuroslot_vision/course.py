@@ -119,7 +119,7 @@ def _places(course: Course, pins: Points, headings: Floats) -> tuple[Floats, Flo
     """Distance, offset and slip of each pose. The heading picks the right branch at a crossing."""
 
     def where(points: Points, directions: Points) -> Floats:
-        return np.c_[as_xy(points), 0.15 * as_xy(directions)]
+        return np.hstack([as_xy(points), 0.15 * as_xy(directions)])
 
     nearest = np.asarray(KDTree(where(course.points, course.tangents)).query(where(pins, np.exp(1j * headings)))[1])
     relative = (pins - course.points[nearest]) / course.tangents[nearest]

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
 
 from neuroslot.records import Status
 from neuroslot_vision import search
@@ -28,6 +29,9 @@ EMERGING = (0.0, 0.0), (-0.2, 0.0), (0.2, 0.0), (0.0, -0.35), (0.0, 0.35)
 """Offsets and slips at which a car may come back into view."""
 CLEAR = 0.72
 """The share of a car that must show before it is judged to be out of its slot."""
+GUESSED = 0.3
+"""How far out the lane may be in a tunnel, or a car that has not yet moved may sit."""
+QUICKEST_RESCUE_S = 0.8
 CONFIRM_S = 0.12
 VANISHED_S = 0.1
 OVERDUE_S = 0.6
@@ -57,11 +61,13 @@ class Follower:
         """Where something is known to be in the way."""
         self.missed = np.zeros_like(lane.course.covered)
         """Where the car was hidden when it last went by."""
+        self._doubts = GUESSED * maximum_filter1d(lane.course.covered, 7, mode="wrap").astype(float)
+        """How far the slot may be from where the map has it."""
         self._following = False
         self._motion, self._judge = Motion(0.0, 0.0), SlotJudge()
         self._place = Place(0.0, 0.0, 0.0)
         self._last = self.course.pose(0.0)
-        self._drift = 0j
+        self._drift, self._left_at = 0j, 0.0
         self._candidate_s: float | None = None
         self._dead_at: complex | None = None
         self._hand_s = self._shaken_s = self._searched_s = self._obscured_s = -math.inf
@@ -116,11 +122,8 @@ class Follower:
         self.status, self.speed, self.down_since_s = Status.ON_TRACK, self._motion.speed, time_s
         if shaken:
             return
-        guessed = (
-            self.unbroken < 1
-            or self.course.covered[self.course.between(place.distance - 0.4, place.distance + 0.4)].any()
-        )
-        if self._judge.has_left(place, 0.3 * guessed + 0.4 * max(0.9 - sighting.shown, 0)):
+        doubt = max(float(self._doubts[self.course.index(place.distance)]), GUESSED * (self.unbroken < 1))
+        if self._judge.has_left(place, doubt + 0.4 * max(0.9 - sighting.shown, 0)):
             self._lose(Status.OFF_TRACK)
         elif self._motion.stopped_dead():
             self._lose(Status.OFF_TRACK)
@@ -153,7 +156,7 @@ class Follower:
 
     def _lose(self, status: Status) -> None:
         self._following, self._candidate_s, self._dead_at = False, None, None
-        self.status, self.unbroken, self.speed = status, 0.0, 0.0
+        self.status, self.unbroken, self.speed, self._left_at = status, 0.0, 0.0, self._place.distance
         if status is Status.LOST:
             self.pose, self.distance = None, self._place.distance
 
@@ -184,6 +187,10 @@ class Follower:
         self._motion.observe(time_s, place.distance)
         sure = found[0].shown > WHOLE or self.noticed_s == -math.inf
         if time_s - self._candidate_s >= CONFIRM_S and (sure or not scene.hand_near(pose)):
+            if self.status is Status.OFF_TRACK and time_s - self.down_since_s < QUICKEST_RESCUE_S:
+                # That was no crash. The track may have been nudged, so the map is trusted less there from now on.
+                stretch = course.between(self._left_at - 2, self._left_at + 2)
+                self._doubts[stretch] = np.minimum(self._doubts[stretch] + GUESSED / 2, GUESSED)
             self._note(time_s, pose, place)
             self._following, self.status, self.speed = True, Status.ON_TRACK, self._motion.speed
             self.down_since_s = time_s

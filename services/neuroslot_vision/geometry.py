@@ -14,7 +14,7 @@ from neuroslot.records import Floats
 
 Points: TypeAlias = NDArray[np.complex128]
 Image: TypeAlias = NDArray[Any]
-Homography: TypeAlias = Floats
+Homography: TypeAlias = NDArray[np.floating[Any]]
 
 
 class Pose(NamedTuple):
@@ -56,7 +56,7 @@ def undo_perspective(noses: Points, tails: Points) -> Homography:
 
     def to_floor(terms: Floats) -> Homography:
         stretch, shear, tilt_x, tilt_y = terms
-        return np.array([[1 + stretch, shear, 0], [shear, 1 - stretch, 0], [tilt_x, tilt_y, 1]]) @ centred
+        return np.asarray(np.array([[1 + stretch, shear, 0], [shear, 1 - stretch, 0], [tilt_x, tilt_y, 1]]) @ centred)
 
     def log_lengths(terms: Floats) -> Floats:
         homography = to_floor(terms)

@@ -4,6 +4,8 @@ from numba's cache, on import."""
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -11,11 +13,16 @@ from numba import njit
 from neuroslot.records import Floats
 from neuroslot_vision.geometry import Image, Points
 
-FAST = {"cache": True, "fastmath": True, "nogil": True, "error_model": "numpy"}
+F = TypeVar("F", bound=Callable[..., object])
+
 GAIN_BINS = 1024
 
 
-@njit("void(u1[:,::1], f4[:,::1], f4[:,::1], f4[::1], f4, u1[:,::1])", **FAST)
+def _kernel(signature: str) -> Callable[[F], F]:
+    return cast(Callable[[F], F], njit(signature, cache=True, fastmath=True, nogil=True, error_model="numpy"))
+
+
+@_kernel("void(u1[:,::1], f4[:,::1], f4[:,::1], f4[::1], f4, u1[:,::1])")
 def measure_difference(seen: Image, empty: Image, shade: Image, light: Image, slack: float, out: Image) -> None:
     """Each pixel's distance from the empty scene, lit by `light` and `shade`, and by up to `slack` more or less.
 
@@ -33,7 +40,7 @@ def measure_difference(seen: Image, empty: Image, shade: Image, light: Image, sl
             out_row[x] = np.int32(min(np.sqrt(b * b + g * g + r * r), white))
 
 
-@njit("void(u1[:,::1], f4[:,::1], u1[:,::1], f4[:,::1], f4[::1], f4, f4, f4)", **FAST)
+@_kernel("void(u1[:,::1], f4[:,::1], u1[:,::1], f4[:,::1], f4[::1], f4, f4, f4)")
 def blend_in(
     seen: Image,
     empty: Image,
@@ -59,7 +66,7 @@ def blend_in(
             empty_row[3 * x + 2] += share * (np.float32(seen_row[3 * x + 2]) * red - empty_row[3 * x + 2])
 
 
-@njit("void(u1[:,:,::1], i8, f4[:,:,::1], f4[::1], f8[:,::1], f4[:,::1], c16[::1], f8[::1], f8[::1])", **FAST)
+@_kernel("void(u1[:,:,::1], i8, f4[:,:,::1], f4[::1], f8[:,::1], f4[:,::1], c16[::1], f8[::1], f8[::1])")
 def score_poses(
     frame: Image,
     reduction: int,
@@ -101,7 +108,7 @@ def score_poses(
         out[pose] = (bare_cost - car_cost) / (bare_cost + car_cost + len(probes))
 
 
-@njit("void(u1[:,:,::1], f4[:,:,::1], f4[:,:,::1], f4[::1], c16, f8[::1], f8, f8[:,::1], f8[::1])", **FAST)
+@_kernel("void(u1[:,:,::1], f4[:,:,::1], f4[:,:,::1], f4[::1], c16, f8[::1], f8, f8[:,::1], f8[::1])")
 def linearise_fit(
     seen: Image,
     bare: Image,
@@ -170,7 +177,7 @@ def linearise_fit(
             normal[a, b] = normal[b, a]
 
 
-@njit("f8(u1[::1], f4[::1], i8, i8, f8, f8)", **FAST)
+@_kernel("f8(u1[::1], f4[::1], i8, i8, f8, f8)")
 def median_gain(seen: Image, expected: Image, first: int, step: int, lowest: float, highest: float) -> float:
     """The median of seen / expected over every `step`th value. It is 0 if too few are usable and within the bounds."""
     counts, total = np.zeros(GAIN_BINS, np.int32), 0
@@ -188,9 +195,12 @@ def median_gain(seen: Image, expected: Image, first: int, step: int, lowest: flo
     return (middle + 0.5) / (GAIN_BINS - middle - 0.5)
 
 
-@njit("void(u1[:,::1], f4[:,:,::1], b1[::1])", **FAST)
+@_kernel("void(u1[:,::1], f4[:,:,::1], u1[::1])")
 def find_shifted(seen: Image, patterns: Image, out: Image) -> None:
-    """Whether each patch is unlike its first pattern, or more like another. A pattern has mean 0 and norm 1."""
+    """For each patch: 0 if it is like its first pattern, 1 if more like another, 2 if like none.
+
+    A pattern has mean 0 and norm 1.
+    """
     for patch in range(len(seen)):
         total = squares = unshifted = best = 0.0
         for pixel in range(seen.shape[1]):
@@ -202,4 +212,4 @@ def find_shifted(seen: Image, patterns: Image, out: Image) -> None:
                 likeness += seen[patch, pixel] * patterns[patch, pattern, pixel]
             unshifted, best = (likeness, likeness) if pattern == 0 else (unshifted, max(best, likeness))
         norm = math.sqrt(squares - total * total / seen.shape[1] + 1)
-        out[patch] = unshifted < max(0.4 * norm, best - 0.03 * norm)
+        out[patch] = 2 if unshifted < 0.4 * norm else int(unshifted < best - 0.03 * norm)

@@ -86,4 +86,4 @@ def resample(image: Image, grid: Homography, size: tuple[int, int]) -> Image:
 
 def shifted(grid: Homography, corner: complex) -> Homography:
     """The same grid, for a crop that begins at `corner`."""
-    return np.array([[1, 0, -corner.real], [0, 1, -corner.imag], [0, 0, 1]]) @ grid
+    return np.asarray(np.array([[1, 0, -corner.real], [0, 1, -corner.imag], [0, 0, 1]]) @ grid)

@@ -32,12 +32,20 @@ class Landmarks:
     def __len__(self) -> int:
         return len(self._patterns)
 
+    def have_changed(self, picture: Picture) -> bool:
+        """Most are not as they were: the camera has moved, or much of its view is covered."""
+        return any(np.count_nonzero(group) > max(0.5 * len(group), 3) for group in self._verdicts(picture))
+
     def have_moved(self, picture: Picture) -> bool:
-        moved = np.empty(len(self._patterns), bool)
-        find_shifted(self._spots.greens(picture), self._patterns, moved)
-        # A shift along the straights shows only on the edges that cross them.
-        groups = moved[: self._upright], moved[self._upright :]
-        return any(np.count_nonzero(group) > max(0.5 * len(group), 3) for group in groups)
+        """Not even those that may be uncovered are as they were."""
+        counts = [np.bincount(group, minlength=3) for group in self._verdicts(picture)]
+        return any(kept < max(shifted, 0.22 * (kept + shifted + unlike) - 1) for kept, shifted, unlike in counts)
+
+    def _verdicts(self, picture: Picture) -> tuple[Image, Image]:
+        """For upright edges and for level ones, since a shift along the straights shows only on those that cross."""
+        verdicts = np.empty(len(self._patterns), np.uint8)
+        find_shifted(self._spots.greens(picture), self._patterns, verdicts)
+        return verdicts[: self._upright], verdicts[self._upright :]
 
 
 def register(reference: Image, image: Image, guess: Homography) -> Work[Homography | None]:

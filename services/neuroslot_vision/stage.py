@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import minimum_filter1d
 
-from neuroslot.records import Floats
 from neuroslot_vision.background import Background, light_between
 from neuroslot_vision.geometry import Homography, Image, Points, Pose, as_xy, project
 from neuroslot_vision.jobs import Job
@@ -108,7 +108,7 @@ class Stage:
             scale = picture.width / self.background.image.shape[1]
             self._turn_to(np.diag([scale, scale, 1]) @ self.view, picture)
             self._landmarks = self._job = self._strange = None
-        if self._landmarks is not None and self._landmarks.have_moved(picture):
+        if self._landmarks is not None and self._landmarks.have_changed(picture):
             self._landmarks = None
         if self._landmarks is None:
             self._moved_s = self._time_s
@@ -129,7 +129,7 @@ class Stage:
         if found is None:
             self._failed_s = self._time_s
             # A covered lens or someone in front of it gives a picture that is blank or keeps changing.
-            if not self._strange or self._strange[0].have_moved(picture):
+            if not self._strange or self._strange[0].have_changed(picture):
                 landmarks = Landmarks(picture.whole)
                 self._strange = (landmarks, self._time_s) if len(landmarks) >= FEWEST_LANDMARKS else None
         else:
@@ -150,7 +150,7 @@ class Stage:
         self._note_changes(changed * (REBUILT_S if at_start else (self._changed_s + INSPECT_EVERY_S) * still))
         self._profiles = profiles
 
-    def _note_changes(self, changed_s: Floats) -> None:
+    def _note_changes(self, changed_s: NDArray[np.floating[Any]]) -> None:
         self._changed_s = changed_s
         self.changed: NDArray[np.bool_] = changed_s[self._sections] > 2 * INSPECT_EVERY_S
         """For each point of the lane, whether something that is not on the map has come to stay there."""

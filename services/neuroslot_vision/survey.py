@@ -15,12 +15,14 @@ from neuroslot_vision.background import Background, Difference
 from neuroslot_vision.blobs import Blob, find_blobs
 from neuroslot_vision.geometry import Image
 from neuroslot_vision.picture import Picture
+from neuroslot_vision.registration import Landmarks
 from neuroslot_vision.trail import BLINK_S, PROVEN, Loop, Trail
 
 SHORTEST_FRAME_S = 0.025
 """Frames that follow closer than this add work and nothing else."""
 PATIENCE_S = 0.7
 """What stays for this long is scenery. A creeping car covers a spot for a third of that."""
+SWAY_S = 0.4
 MOMENT_S = 0.06
 UPHEAVAL = 0.25
 """When this share of the picture changes at once, the background is taken afresh."""
@@ -56,11 +58,12 @@ class Survey:
         self.leader: Trail | None = None
         self._recent = deque([(time_s, self.opening.frame)], maxlen=2)
         self._shimmer: Image = np.zeros((picture.height, picture.width), np.uint8)
+        self._landmarks = Landmarks(picture.whole)
         self._trails: list[Trail] = []
         self._subject = subject
         self._strangers: dict[Trail, float] = {}
         """Cars that seem not to be the subject, and when each will do for want of a better."""
-        self._began_s = self._time_s = self._checked_s = time_s
+        self._began_s = self._time_s = self._checked_s = self._steady_s = time_s
 
     def update(self, picture: Picture, time_s: float, known: Callable[[complex], bool] | None = None) -> Loop | None:
         """The car's lap, once it is good enough for a map. Whatever lies at a `known` point is ignored."""
@@ -68,6 +71,7 @@ class Survey:
         if 0 <= elapsed_s < SHORTEST_FRAME_S:
             return None
         self._time_s = time_s
+        self._watch_camera(picture)
         differences = self._without_shimmer(self.background.compare(picture))
         differs = differences.mask
         if cv2.countNonZero(differs) > UPHEAVAL * differs.size:
@@ -86,12 +90,22 @@ class Survey:
         ]
         stopped = self.leader.lengths_per_s < STOPPED or time_s - self.leader.last.time_s > BLIND_S
         self.hand = stopped and cv2.countNonZero(near) > 0.3 * reach**2
-        if self.leader.last.time_s < time_s or abs(time_s - self._checked_s) < 0.3:
+        if min(self.leader.last.time_s, self._steady_s) < time_s or abs(time_s - self._checked_s) < 0.3:
             return None
         self._checked_s = time_s
         loop = self.leader.loop()
         # A gap is either a tunnel or a passing arm, and only a second lap tells which.
         return loop if loop and loop.repeated > (0.88 if loop.has_gaps else 0.25) else None
+
+    def _watch_camera(self, picture: Picture) -> None:
+        """A lap that is seen partly from before a bump and partly from after it would make a lane with a step."""
+        if not self._landmarks.have_moved(picture):
+            self._steady_s = self._time_s
+        elif self._time_s - self._steady_s > SWAY_S:
+            self._landmarks, self.background = Landmarks(picture.whole), Background(picture.whole)
+            self._shimmer[:] = 0
+            for trail in self._trails:
+                trail.forget_path()
 
     def _without_shimmer(self, differences: Difference) -> Difference:
         """Edges under a camera that sways, and screens, differ most of the time, so it takes more to count there.
@@ -99,7 +113,7 @@ class Survey:
         Two levels up and one down settle on what a pixel's difference exceeds a third of the time, and are too slow
         for a passing car to matter.
         """
-        above = cv2.compare(differences.distance, self._shimmer // 2, cv2.CMP_GT)
+        above: Image = cv2.compare(differences.distance, self._shimmer // 2, cv2.CMP_GT)
         self._shimmer = cv2.subtract(cv2.add(self._shimmer, above & 3), np.ones_like(above))
         return differences._replace(
             mask=differences.mask & cv2.compare(differences.distance, self._shimmer, cv2.CMP_GT)

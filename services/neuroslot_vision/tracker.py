@@ -127,8 +127,9 @@ class Tracker:
             self._surveying_from = self._race.follower.unbroken if self._race else 0.0
         loop = survey.update(picture, time_s, self._race.on_other_lane if self._race else None)
         if self._job is None and loop:
-            known = self._race if self._race and not self._race.stage.shaken else None
-            self._job = Job(chart(loop, survey, known and known.track, known and known.stage.view))
+            race = self._race
+            old = (race.track, race.stage.view) if race and not race.stage.shaken else (None, None)
+            self._job = Job(chart(loop, survey, *old))
         elif self._job and self._job.advance():
             track, self._job = self._job.result, None
             if track:

@@ -60,7 +60,7 @@ class Trail:
     @property
     def setting_off(self) -> bool:
         """It moves as a car does that has just started."""
-        return self.lengthwise > SETTING_OFF and self.gone > 0.6 * self._wandered
+        return len(self.marks) > 4 and self.lengthwise > SETTING_OFF and self.gone > 0.6 * self._wandered
 
     @property
     def gone(self) -> float:
@@ -110,6 +110,9 @@ class Trail:
         self.length += rate * (max(blob.length, 1.6 * blob.width) - self.length)
         self.area += rate * (blob.area - self.area)
         self.colour = self.colour + rate * (blob.colour - self.colour)
+
+    def forget_path(self) -> None:
+        self.marks = deque([self.last], maxlen=MOST_MARKS)
 
     def loop(self) -> Loop | None:
         """The lap that was seen best, if the trail has come back on to itself."""

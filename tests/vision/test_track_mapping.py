@@ -127,3 +127,9 @@ def test_the_car_as_a_ruler_undoes_any_perspective(tilt_x, tilt_y, squash):
     found = undo_perspective(project(view, lane + half), project(view, lane - half))
     flat = project(np.linalg.inv(found) @ view, lane)
     assert np.abs(np.diff(flat)) == pytest.approx(np.abs(np.diff(lane)), rel=0.02)
+
+
+def test_a_bump_while_mapping_leaves_no_step_in_the_lane():
+    run = watch(Tracker(), film(16, creep_laps=9, bumps_s=(3.0,)))
+    assert run.statuses(13) == {Status.ON_TRACK}
+    assert run.position_errors().max() < 0.004

@@ -120,3 +120,20 @@ def test_a_rival_of_the_same_colour_gets_its_own_lane_and_times():
     timed_s = run.lap_times_s(lambda state: state.rival)
     assert timed_s
     assert timed_s[-1] == pytest.approx(duel.race.rival.car.lap_times_s[-1], abs=0.08)
+
+
+def test_a_covered_lens_never_asks_for_power():
+    hood = np.full((PLAIN.height_px, PLAIN.width_px, 3), (90, 110, 160), np.uint8)
+    shots = film(12, replace(PLAIN, frames_per_s=15), still_s=99)
+    run = watch(Tracker(stored_map()), (replace(shot, frame=hood) if 1 < shot.time_s < 10 else shot for shot in shots))
+    assert all(state.trouble for state in run.between(1.1, 10))
+    assert (run.states[-1].status, run.states[-1].trouble) == (Status.ON_TRACK, "")
+
+
+def test_a_nudged_piece_of_track_is_taken_for_a_crash_twice_at_most():
+    def nudged(shot):
+        shot.frame[:150, 200:260] = np.roll(shot.frame[:150, 200:260], 5, axis=0)
+        return shot
+
+    run = watch(Tracker(stored_map()), map(nudged, film(14, paces=(0.8,))))
+    assert not run.statuses(7) & set(DOWN)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -12,11 +12,11 @@ from scipy.ndimage import gaussian_filter1d
 
 from neuroslot.files import write_atomically
 from neuroslot.lane import LaneMap
-from neuroslot.records import CarState, Status
+from neuroslot.records import CarState, Floats, Status
 from neuroslot_vision.geometry import Image, as_xy, project
 from neuroslot_vision.offline.replay import Frames, Replay
 
-Colour = tuple[int, int, int]
+Colour = Sequence[float]
 
 WHITE, BLUE, RED = (255, 255, 255), (255, 170, 60), (60, 60, 255)
 STATUS_COLOURS = {Status.ON_TRACK: (90, 230, 90), Status.HIDDEN: (40, 200, 255)}
@@ -73,26 +73,14 @@ def _track_picture(replay: Replay) -> Image:
     lane = LaneMap(track.track_id, as_xy(project(view, course.points)))
     if track.rival:
         _line(picture, as_xy(project(view, track.rival.course.points)), WHITE, 1, closed=True)
-    driven = np.array([(state.position, state.speed) for state in replay.states if state.status in STATUS_COLOURS])
-    driven = driven.reshape(-1, 2)[driven.reshape(-1, 2)[:, 1] > 0.02]
-    positions = np.arange(len(lane.xy)) / len(lane.xy)
-    speeds = (
-        gaussian_filter1d(np.interp(positions, *driven.T, period=1), 4, mode="wrap") if len(driven) else 0 * positions
-    )
+    speeds = _speeds_along(replay.states, len(lane.xy))
     levels = np.interp(speeds, (speeds.min(), speeds.max() + 1e-9), (30, 255)).astype(np.uint8)
     for index, colour in enumerate(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS).reshape(-1, 3).tolist()):
         if not (course.covered[index] and index // 2 % 2):
             _line(picture, lane.xy[[index - 1, index]], colour, 5)
     _start_line(picture, lane, track.start_line, 2)
-    cv2.arrowedLine(
-        picture,
-        *np.rint(lane.point(track.start_line + np.array([0, 0.03]))).astype(int).tolist(),
-        WHITE,
-        2,
-        cv2.LINE_AA,
-        0,
-        0.3,
-    )
+    tail, head = np.rint(lane.point([track.start_line, track.start_line + 0.03])).astype(int).tolist()
+    cv2.arrowedLine(picture, tail, head, WHITE, 2, cv2.LINE_AA, tipLength=0.3)
     for state in replay.crashes:
         cv2.drawMarker(
             picture, np.rint(lane.point(state.position)).astype(int).tolist(), RED, cv2.MARKER_TILTED_CROSS, 18, 3
@@ -100,6 +88,13 @@ def _track_picture(replay: Replay) -> Image:
     legend = f"{speeds.min():.2f} (blue) to {speeds.max():.2f} (yellow) laps/s; dashed where the car is hidden"
     _caption(picture, legend, 1.5)
     return picture
+
+
+def _speeds_along(states: list[CarState], count: int) -> Floats:
+    moving = [state for state in states if state.status in STATUS_COLOURS and state.speed > 0.02] or states[:1]
+    positions, speeds = [state.position for state in moving], [state.speed for state in moving]
+    along: Floats = np.interp(np.arange(count) / count, positions, speeds, period=1)
+    return np.asarray(gaussian_filter1d(along, 4, mode="wrap"))
 
 
 def _line(picture: Image, xy: Image, colour: Colour, width_px: float, closed: bool = False) -> None:
