@@ -46,6 +46,7 @@ def check_panels(grafana: str) -> str:
         panel
         for uid in DASHBOARDS
         for panel in http.get(f"{grafana}/api/dashboards/uid/{uid}").raise_for_status().json()["dashboard"]["panels"]
+        if panel["type"] != "row"
     ]
     empty = {panel["title"] for panel in panels for query in panel["targets"] if not has_data(grafana, query)}
     return f"all {len(panels)} panels' queries run" + (f"; no data yet in: {', '.join(sorted(empty))}" if empty else "")

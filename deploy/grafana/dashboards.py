@@ -15,8 +15,8 @@ from grafana_foundation_sdk.models import dashboard as model
 
 FOLDER = Path(__file__).with_suffix("")
 SOURCE = common.DataSourceRef(type_val="prometheus", uid="prometheus")
-VISION, CONTROLLER, LEARNER, REGISTRY = (
-    f"neuroslot_{name}" for name in ("vision", "controller", "learner", "registry")
+VISION, CONTROLLER, LEARNER, REGISTRY, CARRACING = (
+    f"neuroslot_{name}" for name in ("vision", "controller", "learner", "registry", "carracing")
 )
 IN_PLAIN_SIGHT: Any = None
 """The SDK's default placement hides links and annotation switches in a menu."""
@@ -98,7 +98,26 @@ def learning() -> dashboard.Dashboard:
                 "policies refused": f"{LEARNER}_candidates_refused_total",
             },
         ),
+    ).with_row(carracing())
+
+
+def carracing() -> dashboard.Row:
+    """Folded away, since it is empty on most stacks. The registry holds a score as a lap time."""
+    trial = f'{REGISTRY}_last_lap_seconds{{rig="carracing", role="candidate"}}'
+    champion = f'{REGISTRY}_record_lap_seconds{{rig="carracing", holder="champion"}}'
+    versions = {role: f'{REGISTRY}_{role}_version{{rig="carracing"}}' for role in ("champion", "pinned")}
+    scores = {"candidate": f"1000 - 5 * {trial}", "champion": f"1000 - 5 * {champion}"}
+    pace = {name: f"rate({CARRACING}_{name}_total[$__rate_interval])" for name in ("frames", "updates")}
+    panels = (
+        graph("Scores on the fast simulator", scores | {"practice": f"{CARRACING}_practice_score"}),
+        graph("Policy versions", versions | {"driving": f"{CARRACING}_driving_version"}),
+        graph("Pace", pace, "hertz"),
+        graph("Exploration and loss", {"ε": f"{CARRACING}_epsilon", "loss": f"{CARRACING}_loss"}),
     )
+    row = dashboard.Row("CarRacing").id(100).datasource(SOURCE).collapsed(True)
+    for number, panel in enumerate(panels, 101):
+        row.with_panel(panel.id(number))
+    return row
 
 
 def health() -> dashboard.Dashboard:

@@ -104,6 +104,7 @@ class Learner:
                 raise NeuroslotError(f"the rig {self._rig} is being trained already; wait, or name another with --rig")
         self._cursor = Cursor(self._journal.last_id())
         self._registry.request("POST", "/run/start")
+        self._assignment = self._registry.assignment()
 
     def _tick(self) -> float:
         self._record.time_s = time.monotonic() - self._zero_s

@@ -72,6 +72,8 @@ def _new_run(settings: CarRacingSettings, recipe: Recipe, out: Path) -> RunRecor
         raise NeuroslotError("Stable-Baselines3 runs in one process, so leave out --join and --actors")
     if (out / CHECKPOINT_FILE).exists() and not read_checkpoint(out)[0].finished:
         raise NeuroslotError(f"{out} holds a run that was stopped; go on with --resume, or give another --out")
+    for name in (CHECKPOINT_FILE, RECORD_FILE):
+        (out / name).unlink(missing_ok=True)
     exploration = Exploration(epsilon=recipe.epsilon)
     return RunRecord(recipe=recipe.model_dump(), seed=settings.seed, minutes=settings.minutes, exploration=exploration)
 
@@ -103,7 +105,8 @@ def _train(
 ) -> None:
     if settings.metrics_port:
         serve_metrics(settings.host, settings.metrics_port)
-    with started_stack(settings.model_copy(update={"seed": record.seed}), Recipe(**record.recipe), out) as stack:
+    new_tracks = {"seed": (record.seed + record.decisions) % 2**32}  # for a run that is resumed, too
+    with started_stack(settings.model_copy(update=new_tracks), Recipe(**record.recipe), out) as stack:
         from joblib import cpu_count
 
         from neuroslot_carracing.dqn import prepare_process
