@@ -45,7 +45,7 @@ def assert_cuts_power(stack, page, script):
     changes = stack.truth()["power_changes"]
     off_after_s = changes[-1]["time_s"] - moment_s
     print(f"power was off {off_after_s * 1000:.0f} ms after {script}")
-    assert off_after_s < 0.25
+    assert -0.01 < off_after_s < 0.25
 
 
 def assert_fits(page):
@@ -87,8 +87,8 @@ def test_a_whole_turn_from_the_name_to_the_leaderboard_and_its_removal(link, cha
 
     (entry,) = stack.get("/kiosk/entries", name="李")
     (lap,) = [lap for lap in stack.get("/laps") if lap["driver"] == "human"]
-    assert (entry["name"], entry["control"], entry["lap_time_s"]) == (MARKUP, "keyboard", lap["time_s"])
-    assert entry["champion_version"] == champion
+    assert (entry["name"], entry["control"], entry["champion_version"]) == (MARKUP, "keyboard", champion)
+    assert entry["lap_time_s"] == pytest.approx(lap["time_s"])
     assert min(abs(lap["time_s"] - time_s) for time_s in true_lap_s[-2:]) < 0.1
     expect(page.locator("#gap")).to_have_text(f"+{lap['time_s'] - entry['champion_s']:.3f}s")
     expect(page.locator("#verdict")).to_contain_text("You lost")
