@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import pkgutil
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from neuroslot.assignment import Assignment, Briefing, Game
+from neuroslot.assignment import Assignment, Briefing
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import sync, write_atomically
 from neuroslot.policies.file import PolicyFile
+from neuroslot.policies.kinds import check_policy
 from neuroslot.records import Outcome
 from neuroslot.roster import Change, Mode, Roster, RosterConflict
 from neuroslot.store import Chunk, Scope
@@ -21,11 +21,6 @@ from neuroslot_registry.database import Database, StorageError
 from neuroslot_registry.draft import Draft, Ledger, load_roster
 from neuroslot_registry.shelf import Shelf, no_such_version
 
-CHECKS: dict[Game, str] = {
-    "slotcar": "neuroslot.policies.kinds:build_policy",
-    "carracing": "neuroslot.policies.carracing:read_design",
-}
-"""Each raises PolicyError unless a file can play that game. They are imported on first use."""
 MOST_CANDIDATES = 32
 RUNNING_FILE = "running"
 """The run is on while this file exists: a file can be removed even when the disk is full."""
@@ -153,7 +148,7 @@ class Registry:
     def upload(self, content: bytes, show: int = 0) -> tuple[int, bool]:
         """Enter a candidate. Returns its version and whether that is new. Raises PolicyError on a bad file."""
         file = PolicyFile.from_bytes(content)
-        pkgutil.resolve_name(CHECKS[self.view.ledger.game])(file)
+        check_policy(file)
         with self._lock:
             scope = Scope(self._ledger.track_id, show)
             if show not in (0, self._show):

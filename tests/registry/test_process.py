@@ -78,7 +78,8 @@ def test_the_policies_command_does_what_the_console_does(served, tmp_path):
     (tmp_path / "second").write_bytes(policy(0.3))
     assert "Version 1 is a candidate" in policies("upload", tmp_path / "first")
     assert " [2J[bold]mine" in policies("show", 1)
-    policies("upload", tmp_path / "second")
+    assert "Version 2 is a candidate" in policies("constant", 0.3)
+    assert "That is version 2" in policies("upload", tmp_path / "second")
     policies("promote", 1)
     assert [line.split()[:2] for line in policies("list", "--limit", 1).splitlines()[1:3]] == [
         ["2", "candidate"],

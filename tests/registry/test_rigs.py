@@ -52,6 +52,20 @@ def test_a_second_rig_has_its_own_run_pin_and_controller(api, served, peers):
     theirs.server.stop(0)
 
 
+def test_a_second_controller_cannot_take_a_rig_that_is_being_driven(service, monkeypatch):
+    def enrol_from(host):
+        service.own.enrol(Enrolment(controller_port=50052), host)
+
+    monkeypatch.setattr("neuroslot_registry.rig.CLAIM_S", 0.0)
+    enrol_from("127.0.0.2")
+    enrol_from("127.0.0.3")
+    monkeypatch.setattr("neuroslot_registry.rig.CLAIM_S", 1000.0)
+    service.own.hear_from("127.0.0.3")
+    with pytest.raises(Conflict, match="--rig"):
+        enrol_from("127.0.0.2")
+    enrol_from("127.0.0.3")
+
+
 def test_a_rig_with_a_damaged_journal_holds_up_no_other(service, recorder):
     broken, theirs = join(service, "broken")
     theirs.store.append([theirs.entry()._replace(batch=b"\xff no batch")])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -118,7 +119,24 @@ def upload(settings: StackSettings, file: Annotated[Path, typer.Argument(help="A
     from neuroslot.policies.file import PolicyFile
 
     PolicyFile.read(file)
-    reply = RegistryHttp(settings).request("POST", "/policies", content=file.read_bytes())
+    _enter(RegistryHttp(settings), file.read_bytes())
+
+
+@_action("constant")
+def constant(settings: StackSettings, throttle: Annotated[float, typer.Argument(min=0, max=1, help="0 to 1.")]) -> None:
+    """Enter one throttle all the way round as a candidate. Its laps set the constant-throttle record."""
+    from neuroslot.policies.constant import constant_policy
+
+    registry = RegistryHttp(settings)
+    if not (track_id := registry.request("GET", "/status").json()["track_id"]):
+        raise NeuroslotError("no track is mapped yet; start the run and let the car creep round first")
+    if math.isnan(throttle):
+        raise NeuroslotError("the throttle must be a number from 0 to 1")
+    _enter(registry, constant_policy(throttle, track_id).to_bytes())
+
+
+def _enter(registry: RegistryHttp, content: bytes) -> None:
+    reply = registry.request("POST", "/policies", content=content)
     version = reply.json()["version"]
     typer.echo(f"Version {version} is a candidate." if reply.status_code == 201 else f"That is version {version}.")
 

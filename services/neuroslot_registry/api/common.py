@@ -41,7 +41,12 @@ async def _rig(service: TheService, rig: RigName = None) -> Rig:
     return service.rig(rig)
 
 
+async def _caller(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
 TheRig = Annotated[Rig, Depends(_rig)]
+CallerHost = Annotated[str, Depends(_caller)]
 Limit = Annotated[int, Query(ge=1, description=f"The most items to return. A page has {LARGEST_PAGE:,} at most.")]
 Before = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="Only those with a lower id, to page back.")]
 After = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="Only those with a higher id.")]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query
 
 from neuroslot.assignment import Assignment, Briefing, Enrolment
-from neuroslot_registry.api.common import BY_OPERATOR, RigName, TheRig, TheService, writing
+from neuroslot_registry.api.common import BY_OPERATOR, CallerHost, RigName, TheRig, TheService, writing
 from neuroslot_registry.shapes import LearnerReport, ModeChoice, RigSummary, Status
 
 LONG_POLL_S = 1.0
@@ -23,9 +23,8 @@ async def rigs(service: TheService) -> list[RigSummary]:
 
 
 @router.put("/rig", **writing(400, 409, 507))
-def enrol(service: TheService, request: Request, enrolment: Enrolment, rig: RigName = None) -> RigSummary:
+def enrol(service: TheService, host: CallerHost, enrolment: Enrolment, rig: RigName = None) -> RigSummary:
     """Make a rig known. Its controller does this by itself."""
-    host = request.client.host if request.client else ""
     return service.enrol(rig or service.own.name, enrolment, host).summary()
 
 
@@ -64,9 +63,13 @@ async def check_token() -> None:
 
 @router.get("/assignment")
 async def assignment(
-    rig: TheRig, after: Annotated[int | None, Query(description="Wait up to 1 s for another revision.")] = None
+    rig: TheRig,
+    host: CallerHost,
+    after: Annotated[int | None, Query(description="Wait up to 1 s for another revision.")] = None,
 ) -> Assignment:
     """What the controller should do."""
+    if after is not None:
+        rig.hear_from(host)
     await rig.new_assignment.wait_while(lambda: rig.registry.view.assignment.revision == after, LONG_POLL_S)
     return rig.registry.view.assignment
 

@@ -17,7 +17,7 @@ from neuroslot.settings import RIG_NAME
 
 FORMAT_VERSION = 1
 MANIFEST, JOURNALS = "manifest.json", "journals"
-FOLDERS = ("registry", "vision", "kiosk", "learner")
+FOLDERS = ("registry", "vision", "kiosk")
 """The secrets lie beside these. The controller's folder stays out as well, since it remembers that the car may move."""
 
 

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -48,8 +49,6 @@ def restore(settings: StackSettings, source: Path, replace: bool) -> Restored:
         held.enter_context(vacated(data))
         for rig in stored_rigs(unpacked):
             _prepare(rig_folder(unpacked, rig), manifest, _last_version(rig_folder(data, rig) / FILE_NAME))
-        for path in unpacked.rglob("*"):
-            sync(path)
         replaced = data / f"replaced-{datetime.now():%Y%m%d-%H%M%S-%f}.zip" if in_use else None
         rigs = {*manifest.rigs, *stored_rigs(data)}
         if replaced:
@@ -77,6 +76,8 @@ def _unpack(bundle: zipfile.ZipFile, folder: Path) -> None:
         if len(parts) == 0 or parts[0] not in FOLDERS or ".." in parts:
             raise zipfile.BadZipFile(member.filename)
         bundle.extract(member, folder)
+    with ThreadPoolExecutor(32) as threads:  # The disk serves many syncs with one flush.
+        list(threads.map(sync, folder.rglob("*")))
 
 
 def _prepare(folder: Path, manifest: Manifest, last_version: int) -> None:
