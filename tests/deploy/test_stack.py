@@ -11,6 +11,7 @@ import httpx
 import pytest
 import redis
 
+from neuroslot.policies.constant import constant_policy
 from support import compose
 from support.waiting import ROOT, wait_until
 
@@ -21,6 +22,7 @@ QUERIES = [
     (f"{dashboard['title']}: {panel['title']}: {target['legendFormat']}", target)
     for dashboard in DASHBOARDS
     for panel in dashboard["panels"]
+    if panel["type"] != "row"  # tests/carracing has the row's queries
     for target in panel["targets"]
 ]
 
@@ -41,6 +43,11 @@ def stack(tmp_path_factory):
 
 def status(stack):
     return http.get(f"{stack.url('registry')}/api/v1/status").raise_for_status().json()
+
+
+def write(stack, path, content=None):
+    headers = {"Authorization": f"Bearer {(stack.volume('data') / 'token').read_text()}"}
+    return http.post(f"{stack.url('registry')}/api/v1{path}", content=content, headers=headers)
 
 
 def ask(stack, query):
@@ -76,6 +83,9 @@ def test_every_panel_and_the_promotion_marks_have_data(stack):
         ]
 
     wait_until(lambda: status(stack)["champion_version"], "a champion", 400, 1)
+    constant = constant_policy(0.25, status(stack)["track_id"])
+    version = write(stack, "/policies", constant.to_bytes()).raise_for_status().json()["version"]
+    write(stack, f"/policies/{version}/pin").raise_for_status()
     deadline = time.monotonic() + 60
     wait_until(lambda: not empty() or time.monotonic() > deadline, "the panels", 90, 1)
     assert empty() == []
@@ -97,10 +107,9 @@ def test_the_secrets_are_needed_kept_and_never_logged(stack):
     assert len(set(secrets.values())) == 3
     with pytest.raises(redis.AuthenticationError):
         redis.Redis.from_url(stack.url("redis").replace("http", "redis")).ping()
-    start = f"{stack.url('registry')}/api/v1/run/start"
-    assert http.post(start).status_code == 401
+    assert http.post(f"{stack.url('registry')}/api/v1/run/start").status_code == 401
     assert stack.run("secrets", *stack.services["secrets"]["command"]).returncode == 0
-    assert http.post(start, headers={"Authorization": f"Bearer {secrets['token']}"}).is_success
+    assert write(stack, "/run/start").is_success
     assert (stack.volume("grafana-secret") / "password").read_text() == secrets["grafana"]
     assert not any(secret in stack.log(name) for name in stack.services for secret in secrets.values())
 

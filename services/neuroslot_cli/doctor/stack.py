@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 import grpc
-import httpx
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
+from neuroslot.registry_http import RegistryAway, RegistryHttp, RegistryRefusal
 from neuroslot.rpc import open_channel
 from neuroslot.settings import StackSettings
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, vision_pb2, vision_pb2_grpc
@@ -28,11 +29,10 @@ class Stack:
     @classmethod
     def ask(cls, settings: StackSettings) -> Stack:
         """The registry knows about all. Without it, those that hold the devices are asked directly."""
-        with suppress(httpx.HTTPError, ValidationError):
-            url = f"{settings.registry_url.rstrip('/')}/api/v1/status"
-            rig = settings.model_dump(include={"rig"}, exclude_unset=True)
-            answer = httpx.get(url, params=rig, timeout=PATIENCE_S, trust_env=False)
-            status = Status.model_validate_json(answer.content)
+        if not settings.token and not os.access(settings.data / "token", os.R_OK):
+            settings = settings.model_copy(update={"token": SecretStr("unknown")})  # or one would be generated
+        with suppress(RegistryAway, RegistryRefusal, ValidationError):
+            status = Status.model_validate_json(RegistryHttp(settings).request("GET", "/status").content)
             return cls(dict(status.services), status.frames_per_s)
         services, frames_per_s = {}, 0.0
         with open_channel(settings.vision_address, settings.link_keys()) as channel, suppress(grpc.RpcError):
