@@ -54,5 +54,5 @@ $(BIN)/pip:
 # PyPI's torch for Linux brings gigabytes of CUDA, so a local wheel comes first, then the CPU index.
 .venv/develops: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) --no-deps --no-index $(TORCH) 2>/dev/null || $(PIP) --no-deps -i $(TORCH_INDEX) $(TORCH)
-	$(PIP) -e '.[bench,dev]'
+	$(PIP) -e '.[bench,carracing,cluster,dev]'
 	touch $@ .venv/runs
