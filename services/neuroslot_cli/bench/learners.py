@@ -1,4 +1,4 @@
-"""One run of each learner that `bench learning` compares, on equal terms: the same driving time, every crash counted."""
+"""One run of each learner that `bench learning` compares, with the same driving time and every crash counted."""
 
 from __future__ import annotations
 
@@ -6,15 +6,19 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
-from neuroslot.environment import Env, EnvTrack
+from neuroslot.environment import Env, EnvTrack, make_env
 from neuroslot.evaluation import Evaluation, evaluate
 from neuroslot.learning import Method, News, Policies
 from neuroslot.policies.constant import constant_policy
 from neuroslot.training import Training
 from neuroslot_learner.methods import MethodSettings, build_method
+from neuroslot_simulator.env import SlotCarEnv
+from neuroslot_simulator.limit import fastest_lap_s
+from neuroslot_simulator.random_rigs import random_rig
 
 EVALUATION_SEED = 10_000
 MOST_FAILURES = 50
@@ -49,9 +53,25 @@ class Result:
     crashes_s: list[float] = field(default_factory=list)
     rounds_s: list[float] = field(default_factory=list)
     """CPU time."""
+    setting: str = ""
 
 
-def run_learner(name: str, make: Callable[[], Env], seed: int, terms: Terms) -> Result:
+def run_on_env(env_id: str, name: str, seed: int, terms: Terms) -> Result:
+    return replace(_run(name, partial(make_env, env_id), seed, terms), setting=f"seed {seed}")
+
+
+def run_on_random_rig(name: str, seed: int, terms: Terms) -> Result:
+    """Its laps are given as multiples of the rig's physical limit."""
+    rig = random_rig(seed)
+    result, limit_s = _run(name, partial(SlotCarEnv, rig=rig), seed, terms), fastest_lap_s(rig)
+    traits = ["magnet" if rig.car.magnet else "slides", "brakes" if rig.car.brakes else "coasts"]
+    traits += ["tunnel"] * bool(rig.lane.covered.any()) + ["drifts"] * bool(rig.motor_drift)
+    setting = f"rig {seed} ({limit_s:.2f} s, {rig.delay_s * 1e3:.0f} ms, {', '.join(traits)})"
+    scores = [score._replace(mean_lap_s=score.mean_lap_s / limit_s) for score in result.scores]
+    return replace(result, scores=scores, setting=setting)
+
+
+def _run(name: str, make: Callable[[], Env], seed: int, terms: Terms) -> Result:
     if name == "sac":
         from neuroslot_cli.bench.sac import run_sac
 

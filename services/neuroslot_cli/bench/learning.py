@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -12,17 +12,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from pydantic import Field
 
+from neuroslot.cluster import ClusterSettings, workers
 from neuroslot.errors import NeuroslotError
 from neuroslot_cli.flags import with_settings
 from neuroslot_learner.dyna.settings import DynaSettings
 
 if TYPE_CHECKING:
-    from neuroslot_cli.bench.learners import Result, Score, Terms
+    from neuroslot_cli.bench.learners import Result, Score
 
 COLUMNS = "{:<12} {:>7} {:>18} {:>24} {:>18} {:>9}"
 
 
-class BenchSettings(DynaSettings):
+class BenchSettings(DynaSettings, ClusterSettings):
     env: str = "neuroslot_simulator:SlotCar-v0"
     """A Gymnasium id, as module:Name-v0."""
     minutes: tuple[Annotated[float, Field(gt=0, le=600)], ...] = Field((2.0, 5.0), min_length=1)
@@ -31,7 +32,9 @@ class BenchSettings(DynaSettings):
     """How many further laps it is timed over."""
     seeds: int = Field(5, ge=1, le=1000)
     """Runs of each learner, from seed 0."""
-    learners: tuple[Literal["dyna-nfq", "nfq", "constant", "sac"], ...] = ("dyna-nfq", "nfq", "constant", "sac")
+    learners: tuple[Literal["dyna-nfq", "nfq", "constant", "sac"], ...] = Field(
+        ("dyna-nfq", "nfq", "constant", "sac"), min_length=1
+    )
     """Whom to compare. SAC takes about a minute of CPU for each five of driving."""
     rigs: int = Field(0, ge=0, le=10_000)
     """Instead of --env: this many random rigs, one run on each, with laps relative to each rig's physical limit."""
@@ -39,6 +42,8 @@ class BenchSettings(DynaSettings):
     """The first random rig's seed."""
     plot: Path | None = None
     """Draw the learning curves into this .png file."""
+    processes: int | None = Field(None, ge=1, le=1024)
+    """Runs at a time on this machine. Left out, one for each core."""
 
 
 @with_settings
@@ -49,52 +54,34 @@ def command(settings: BenchSettings) -> None:
     if settings.plot and (settings.rigs or settings.plot.suffix != ".png" or not settings.plot.parent.is_dir()):
         raise NeuroslotError("--plot needs a .png file in a folder that exists, and one --env in place of --rigs")
     from neuroslot.environment import make_env
-    from neuroslot_cli.bench.learners import Terms, run_learner
+    from neuroslot_cli.bench.learners import Terms, run_on_env, run_on_random_rig
     from neuroslot_cli.bench.learning_curves import draw_curves
 
     terms = Terms(tuple(sorted(set(settings.minutes))), settings.laps, settings.daring)
-    results: dict[str, list[Result]] = {}
+    job: Callable[..., Result]
     if settings.rigs:
-        results = _on_random_rigs(settings, terms)
+        job, seeds = run_on_random_rig, range(settings.first_rig, settings.first_rig + settings.rigs)
     else:
         make_env(settings.env).close()
+        job, seeds = partial(run_on_env, settings.env), range(settings.seeds)
+    runs = [(name, seed, terms) for name in dict.fromkeys(settings.learners) for seed in seeds]
+    results: dict[str, list[Result]] = {}
+    with workers(settings.ray_address, settings.processes) as run:
+        for (name, _, _), result in zip(runs, run(job, runs), strict=True):
+            results.setdefault(name, []).append(result)
+            last = result.scores[-1]
+            crashes = f"{last.crashes_learning} + {last.crashes_after:.0f} crashes"
+            typer.echo(f"{name}, {result.setting}: {last.mean_lap_s:.3f}, {crashes}", err=True)
+
     where = f"{settings.rigs} random rigs" if settings.rigs else f"{settings.seeds} seeds on {settings.env}"
     typer.echo(f"Median (best to worst) of {where}")
     lap = "lap / limit" if settings.rigs else "mean lap, s"
     typer.echo(COLUMNS.format("learner", "after", "crashes learning", lap, f"crashes in {terms.laps}", "round, s"))
-    for name in settings.learners:
-        if name not in results:
-            make = partial(make_env, settings.env)
-            results[name] = [run_learner(name, make, seed, terms) for seed in range(settings.seeds)]
+    for name, own in results.items():
         for index, minutes in enumerate(terms.minutes):
-            typer.echo(_row(name, minutes, results[name], [result.scores[index] for result in results[name]]))
+            typer.echo(_row(name, minutes, own, [result.scores[index] for result in own]))
     if settings.plot:
         draw_curves(results, terms.minutes[-1], settings.plot)
-
-
-def _on_random_rigs(settings: BenchSettings, terms: Terms) -> dict[str, list[Result]]:
-    """Prints each run as it ends, since the worst cases matter as much as the median."""
-    from neuroslot_cli.bench.learners import run_learner
-    from neuroslot_simulator.env import SlotCarEnv
-    from neuroslot_simulator.limit import fastest_lap_s
-    from neuroslot_simulator.random_rigs import random_rig
-
-    results: dict[str, list[Result]] = {name: [] for name in settings.learners}
-    for seed in range(settings.first_rig, settings.first_rig + settings.rigs):
-        rig = random_rig(seed)
-        limit_s = fastest_lap_s(rig)
-        traits = ["magnet" if rig.car.magnet else "slides", "brakes" if rig.car.brakes else "coasts"]
-        traits += ["tunnel"] * bool(rig.lane.covered.any()) + ["drifts"] * bool(rig.motor_drift)
-        for name in results:
-            result = run_learner(name, partial(SlotCarEnv, rig=rig), seed, terms)
-            result.scores[:] = [score._replace(mean_lap_s=score.mean_lap_s / limit_s) for score in result.scores]
-            results[name].append(result)
-            last = result.scores[-1]
-            typer.echo(
-                f"rig {seed} ({limit_s:.2f} s, {rig.delay_s * 1e3:.0f} ms, {', '.join(traits)}): {name} "
-                f"{last.mean_lap_s:.3f} × the limit, {last.crashes_learning} + {last.crashes_after:.0f} crashes"
-            )
-    return results
 
 
 def _row(name: str, minutes: float, results: Sequence[Result], scores: Sequence[Score]) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroslot.policies.dyna_car import Car, new_trace, observe
+from neuroslot.policies.dyna_car import Car, replay
 from neuroslot.records import CREEP, TRANSITION, Floats, Transitions
 from neuroslot.runs import run_starts
 
@@ -32,9 +32,7 @@ class Run(NamedTuple):
     crashed: bool
 
     def trace(self, car: Car, course: Floats) -> Floats:
-        trace = new_trace(len(self.seen))
-        observe(car, course, self.seen, self.throttles, trace)
-        return trace
+        return replay(car, course, self.seen, self.throttles)
 
 
 class Crash(NamedTuple):

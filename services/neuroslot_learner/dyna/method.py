@@ -7,17 +7,18 @@ planned for a hopeful grip. After that it is a contender, planned for a grip tha
 from __future__ import annotations
 
 from collections import deque
+from functools import partial
 
 import numpy as np
 
-from neuroslot.errors import NeuroslotError
 from neuroslot.lane import LaneMap
 from neuroslot.learning import News, Policies
 from neuroslot.policies.dyna import DynaPolicy
-from neuroslot.policies.file import PolicyFile, PolicyInfo
+from neuroslot.policies.file import PolicyError, PolicyFile, PolicyInfo
 from neuroslot.policies.kinds import build_policy
 from neuroslot.promotion import Trial
-from neuroslot.records import CREEP, TICK_S
+from neuroslot.records import CREEP, TICK_S, Floats
+from neuroslot.registry_client import RegistryRefusal
 from neuroslot.roster import Roster
 from neuroslot_learner.dyna.layout import Layout
 from neuroslot_learner.dyna.margins import Margins
@@ -29,10 +30,9 @@ from neuroslot_learner.dyna.warm_up import compile_kernels
 
 SCOUTING_TICKS = 50
 SLOWER_AFTER_CRASH = 0.8
-PROBE_DOUBT = 0.09
-"""Probing ends when grip is known this well."""
-PROBE_DOUBT_AFTER_CRASH = 0.6
-"""After a crash it goes on only if that said nothing about grip."""
+OPEN_DOUBT = 0.4
+"""With more doubt than this about grip, its limit has not been found yet."""
+BOLD_PROBES, BOLD_PROBE_S, BOLD_UNTIL_S = 12, 5.0, 600.0
 LONGEST_PROBING_S = 70.0
 """After this long a contender gets its turn, so that there is a decent champion whenever training stops."""
 FRUITLESS_PROBES = 4
@@ -50,28 +50,29 @@ class DynaNfq:
         self._layout = Layout(lane)
         self._model = Model(self._layout, rng)
         self._schedule = Schedule()
-        self._contended_at = 0
+        self._contended_at = self._bold_probes = 0
         self._probed_loads: deque[float] = deque(maxlen=FRUITLESS_PROBES)
 
     def learn(self, news: News, policies: Policies) -> dict[str, float] | None:
         logbook, roster = self._model.logbook, news.roster
-        logbook.add(news.transitions, lambda driver: _blame(driver, policies))
+        blame = partial(_blame, policies=policies)
+        logbook.add(news.transitions, blame)
         self._schedule.note(news)
         if not self._schedule.due(news, logbook.recent):
             return None
         driven = (logbook.recent["driver"] != CREEP) & (logbook.recent["speed"] > 0.3 * self._layout.creep_speed)
-        knowledge = self._model.fit() if driven.sum() >= SCOUTING_TICKS else None
+        knowledge = self._model.fit(blame) if driven.sum() >= SCOUTING_TICKS else None
         if knowledge is None:
             self._schedule.done(None if roster.candidates else policies.submit(self._scout()), 0.0)
             compile_kernels()  # while the scout drives, so that the first fit is not late
             return None
 
-        margins = Margins(knowledge, self._daring)
-        if self._should_probe(knowledge):
-            self._probed_loads.append(knowledge.limits.held_load)
-            policy, q_error = knowledge.plan(margins.hopeful(logbook.lap_s), self._rng)
-            trial = Trial(laps=3, probe=True, gives_way=True, planned_at=roster.judged)
-            self._schedule.done(policies.submit(self._labelled(policy, "a probe for the limit of grip", trial)), 0.0)
+        margins = Margins(knowledge, self._daring, len(logbook.crashes))
+        if probe := self._probe(knowledge, margins):
+            course, rest_s = probe
+            policy, q_error = knowledge.plan(course, self._rng)
+            trial = Trial(laps=5, probe=True, gives_way=True, planned_at=roster.judged)
+            self._schedule.done(policies.submit(self._labelled(policy, "a probe for the limit of grip", trial)), rest_s)
         else:
             self._contended_at = logbook.ticks
             policy, q_error = knowledge.plan(margins.safe(), self._rng)
@@ -87,29 +88,36 @@ class DynaNfq:
         speeds = self._layout.creep_speeds() * SLOWER_AFTER_CRASH ** min(len(self._model.logbook.crashes), 3)
         return PolicyFile(info, {"speeds": speeds.astype(np.float32)})
 
-    def _should_probe(self, knowledge: Knowledge) -> bool:
-        logbook, loads = self._model.logbook, self._probed_loads
+    def _probe(self, knowledge: Knowledge, margins: Margins) -> tuple[Floats, float] | None:
+        """The course for a probe and the least time to give it, if one is called for."""
+        logbook, loads, held_load = self._model.logbook, self._probed_loads, knowledge.limits.held_load
         if logbook.crashes and logbook.crashes[-1].run.ticks[-1] > self._contended_at:
-            return False
+            return None
         if (logbook.ticks - self._contended_at) * TICK_S > LONGEST_PROBING_S:
-            return False
-        if len(loads) == FRUITLESS_PROBES and knowledge.limits.held_load < 1.05 * loads[0]:
-            return False
-        return knowledge.belief.doubt > (PROBE_DOUBT_AFTER_CRASH if logbook.crashes else PROBE_DOUBT)
+            return None
+        if knowledge.belief.doubt > OPEN_DOUBT:
+            if len(loads) == FRUITLESS_PROBES and held_load < 1.05 * loads[0]:
+                return None
+            loads.append(held_load)
+            return margins.hopeful(logbook.lap_s), 0.0
+        # A sliding car shows its limit on every fast lap. A magnet car shows it only to those who go and look.
+        affordable = len(logbook.crashes) < 4 * self._daring and self._bold_probes < BOLD_PROBES
+        if knowledge.suddenness > 0.5 and affordable and self._contended_at and logbook.ticks * TICK_S < BOLD_UNTIL_S:
+            self._bold_probes += 1
+            return margins.bold(), BOLD_PROBE_S
+        return None
 
     def _contender(
         self, policy: PolicyFile, knowledge: Knowledge, margins: Margins, roster: Roster, policies: Policies
     ) -> PolicyFile | None:
         """The policy with the terms of its trial, unless in today's model the champion is as fast and still safe."""
-        ours, car, likely, poor = DynaPolicy(policy), knowledge.car, margins.likely(), margins.poor()
-        lap_s, relieves = rehearse(ours, car, likely).lap_s, None
+        ours, likely = DynaPolicy(policy), margins.likely()
+        lap_s, relieves = rehearse(ours, knowledge.car, likely).lap_s, None
         if champion_file := _fetch(roster.champion, policies):
             champion = build_policy(champion_file)
-            wider = rehearse(champion, car, poor).widest_slide - rehearse(ours, car, poor).widest_slide
-            # A sudden car's slide explodes at the least excess, so it takes more of one to mean the same.
-            if wider > 0.2 + 0.5 * knowledge.suddenness or roster.champions[-1].failures:
+            if roster.champions[-1].failures or margins.riskier(champion, than=ours):
                 relieves = roster.champion
-            elif lap_s > rehearse(champion, car, likely).lap_s * (1 - WORTH_A_TRIAL):
+            elif lap_s > rehearse(champion, knowledge.car, likely).lap_s * (1 - WORTH_A_TRIAL):
                 return None
         laps = 1 if roster.champion is None and lap_s > LONG_LAP_S else 2
         trial = Trial(laps=laps, planned_at=roster.judged, relieves=relieves)
@@ -123,7 +131,7 @@ class DynaNfq:
 def _fetch(version: int | None, policies: Policies) -> PolicyFile | None:
     try:
         return policies.fetch(version) if version is not None and version > CREEP else None
-    except NeuroslotError:  # it has been cleared away
+    except (PolicyError, RegistryRefusal):  # it has been cleared away
         return None
 
 

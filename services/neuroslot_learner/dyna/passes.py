@@ -12,7 +12,7 @@ from neuroslot.nps import position_bins
 from neuroslot.policies.dyna_car import LOADS, PUSHES, Car
 from neuroslot.records import Floats
 from neuroslot_learner.dyna.layout import CELLS, Layout
-from neuroslot_learner.dyna.logbook import Run
+from neuroslot_learner.dyna.logbook import REMEMBERED_CRASHES, Run
 
 TICKS_AFTER_BEND = 5
 TELLING_SHARE = 0.85
@@ -76,9 +76,10 @@ class Passes:
 
     def forget(self, grips: Floats) -> None:
         """Age counts in telling passes, not in minutes: a magnet car learns nothing new by driving below its limit."""
-        telling = [one for one in self._finished if one.crashed or one.peak_load > TELLING_SHARE * grips[one.stretch]]
-        kept = set(telling[-TELLING_PASSES:])
-        quiet = sorted(set(self._finished) - set(telling), key=lambda one: (-one.peak_load, one.tick))
+        clean = [one for one in self._finished if not one.crashed]
+        telling = [one for one in clean if one.peak_load > TELLING_SHARE * grips[one.stretch]]
+        kept = {*telling[-TELLING_PASSES:], *[one for one in self._finished if one.crashed][-REMEMBERED_CRASHES:]}
+        quiet = sorted(set(clean) - set(telling), key=lambda one: (-one.peak_load, one.tick))
         for stretch in range(self._layout.stretches):
             kept.update([one for one in quiet if one.stretch == stretch][:QUIET_PASSES])
         self._finished = [one for one in self._finished if one in kept]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from neuroslot.nps import draw_with_crashes, pattern_weights, position_bins
 from neuroslot.policies.dyna import HASTE_POWER, WIDEST_SLIDE, Values, q_value, tick_cost, value
@@ -19,11 +20,8 @@ from neuroslot.policies.dyna_car import (
     GRIP,
     KNOT,
     PACE,
-    POSITION,
     SCALE,
-    SLIDE,
     SLIDE_CAP,
-    SPEED,
     Car,
     cell,
     foresee,
@@ -42,9 +40,11 @@ HORIZON_S = 2.5
 """How far past the end of the lap the iteration starts."""
 BRAKING_MARGIN = 0.05
 """Imagined cars slow down this much less, so that the real one has some braking in hand."""
-BEYOND_GRIP = 1.6
+BEYOND_GRIP = 1.52
 """A sliding car can take a short bend at more load than its grip, but not at any: it would tip, or lift its guide."""
 CRASH_COST = 60.0
+CRASH_SPEED_SHARE = 0.94
+"""A real crash counts against every speed from this share of its own upwards."""
 REAL_TRANSITIONS = 400
 IMAGINED_WEIGHT = 3.0
 """At each point of the grid, the model counts for as much as this many real transitions."""
@@ -105,6 +105,7 @@ def _iterate(
             v = min(int((speed / pace) ** HASTE_POWER * (speeds - 1) + 0.5), speeds - 1)
             s = min(int(abs(slide) / widest * (slides - 1) + 0.5), slides - 1)
             if crashed:
+                v = int(v * CRASH_SPEED_SHARE**HASTE_POWER)
                 sums[0, v:, s:] += CRASH_COST
                 sums[1, v:, s:] += 1.0
             else:
@@ -130,10 +131,14 @@ def _iterate(
 def _pace(car: Car, course: Floats, highest_load: float) -> Floats:
     """Somewhat faster than the car can go anywhere, so that the grid spends its points on speeds that matter."""
     cap, scale = course[:, SLIDE_CAP].max(), course[:, SCALE]
-    beyond = min(1.1 + cap * (car.recovery + 1 / (0.12 * car.swing)), BEYOND_GRIP)
-    loads = np.minimum(beyond * course[:, GRIP], highest_load)
+    curvature = np.abs(course[:, CURVATURE]) + 1e-6
+    sliding = np.sqrt((1.1 + cap * (car.recovery + 1 / (0.12 * car.swing))) * course[:, GRIP] / curvature)
+    tipping = np.sqrt(np.minimum(BEYOND_GRIP * course[:, GRIP], highest_load) / curvature)
+    # The pace is only checked once a tick, so a kink must last that long; and the car's tail is still in it after.
+    tick = max(round(TICK_S * tipping.min() * len(course)), 1)
+    tipping = np.roll(minimum_filter1d(tipping, tick, mode="wrap"), tick // 4)
     top = 1.05 * max(car.power - car.rolling, 0.1 * car.power) / (car.emf + car.friction)
-    limits = np.minimum(np.sqrt(loads / (np.abs(course[:, CURVATURE]) + 1e-6)) / scale, top)
+    limits = np.minimum(np.minimum(sliding, tipping) / scale, top)
     slowest, grip = float(limits.min()), float(course[:, GRIP].mean())
     acceleration = motor_push(car, 1.0, 0.8 * slowest) - car.rolling
     fast = min(1.5 * slowest, top)
@@ -171,7 +176,6 @@ def _real_transitions(car: Car, course: Floats, runs: list[Run], density: Floats
 @kernel
 def _foresee_all(car: Car, course: Floats, trace: Floats, throttles: Floats, states: Floats) -> None:
     for tick in range(len(states)):
-        position, speed, slide = trace[tick, POSITION], trace[tick, SPEED], trace[tick, SLIDE]
         states[tick, 0], states[tick, 1], states[tick, 2] = foresee(
-            car, course, position, speed, slide, throttles[: LEAD_IN + tick]
+            car, course, trace[tick], throttles[: LEAD_IN + tick]
         )

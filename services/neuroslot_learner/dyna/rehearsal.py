@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from neuroslot.history import History
-from neuroslot.policies.dyna_car import SLIDE_CAP, SLIP_BIAS, Car, advance, cell
+from neuroslot.policies.dyna_car import CURVATURE, SLIDE_CAP, SLIP_BIAS, Car, advance, cell
 from neuroslot.policies.kinds import Policy
 from neuroslot.records import TICK_S, Floats
 
@@ -19,17 +19,19 @@ class Rehearsal(NamedTuple):
     """Infinite if it never got round."""
     widest_slide: float
     """In slide caps."""
+    highest_load: float
 
 
 def rehearse(policy: Policy, car: Car, course: Floats) -> Rehearsal:
     """A start from rest and one flying lap, with delay and without noise."""
     history = History()
-    position = speed = slide = shown = widest = 0.0
+    position = speed = slide = shown = widest = highest = 0.0
     whole, part_s = int(car.delay_s // TICK_S), car.delay_s % TICK_S
     finish, follow = math.inf, 1 - math.exp(-TICK_S / car.slide_lag_s)
     for tick in range(LONGEST_TICKS):
         here = cell(course, position)
         widest = max(widest, abs(slide) / course[here, SLIDE_CAP])
+        highest = max(highest, speed**2 * abs(course[here, CURVATURE]))
         history.observe(position % 1.0, speed, course[here, SLIP_BIAS] + shown)
         history.apply(policy.throttle(history, None))
         if tick == RUN_UP_TICKS:
@@ -39,5 +41,6 @@ def rehearse(policy: Policy, car: Car, course: Floats) -> Rehearsal:
         position, speed, slide = advance(car, course, position, speed, slide, history.throttle[whole], TICK_S - part_s)
         shown += follow * (0.5 * (slid + slide) - shown)
         if position >= finish:
-            return Rehearsal((tick - RUN_UP_TICKS + (finish - before) / (position - before)) * TICK_S, float(widest))
-    return Rehearsal(math.inf, float(widest))
+            lap_s = (tick - RUN_UP_TICKS + (finish - before) / (position - before)) * TICK_S
+            return Rehearsal(lap_s, float(widest), float(highest))
+    return Rehearsal(math.inf, float(widest), float(highest))

@@ -91,6 +91,8 @@ class Limits(NamedTuple):
     """The most that it has slipped and stayed on."""
     crash_slip_rad: float
     """About where its slides have ended in a crash. Infinite if none has."""
+    unforgiving: bool
+    """It has left its slot with no slip at all, so it cannot be trusted to ride out a moment over the limit."""
 
 
 class _Evidence(NamedTuple):
@@ -168,12 +170,14 @@ class Tyres:
                 elif slips_rad[-1] > 0.25:  # it went on growing for part of a tick
                     slid.append(slips_rad[-1] + max(0.06, 0.6 * np.ptp(slips_rad[-2:])))
         crash_slip_rad = np.quantile(slid, 0.3) if slid else np.inf
-        return Limits(self._held, float(min(tipped, default=np.inf)), self._widest_slip_rad, float(crash_slip_rad))
+        unforgiving = any(one.crashed and np.abs(one.slips_rad[-3:]).max() < 0.2 for one in self.passes.all)
+        highest_load = float(min(tipped, default=np.inf))
+        return Limits(self._held, highest_load, self._widest_slip_rad, float(crash_slip_rad), unforgiving)
 
     def fit(self, car: Car) -> Belief | None:
         """None until the car has been through a bend."""
         # A crash far below the loads that hold was a knock or a bad joint. That is for NPS, not news about grip.
-        passes = [one for one in self.passes.all if not one.crashed or _final_demand(one) > 0.7 * self._held]
+        passes = [one for one in self.passes.all if not one.crashed or _demand(one, len(one.cells)) > 0.7 * self._held]
         if not passes:
             return None
         hardest = max([one.peak_load for one in passes if not one.crashed] or [one.peak_load for one in passes])
@@ -181,12 +185,17 @@ class Tyres:
         grips = self._held * np.exp(OFFSETS)
         evidence, weights = self._gather(passes), self._weigh(passes)
 
-        # However little the model makes of a crash, it rules out grips far above what the car was asking for.
-        possible = np.ones((len(passes), len(grips)))
-        for row, one in enumerate(passes):
-            if one.crashed:
-                possible[row] = 1e-6 + expit(-np.log(grips / (1.05 * _final_demand(one))) / 0.02)
-        floors = possible * np.array([[0.05 if one.crashed else FREAK] for one in passes])
+        # However little the model makes of a crash or a plain slide, it rules out grips far above what was asked for.
+        possible, floors = np.ones((len(passes), len(grips))), np.full((len(passes), 1), FREAK)
+        slid_rad = 2 * self.parameters()["lean"] * self._held + 3 * self.passes.slip_noise + 0.02
+        for row, (one, end) in enumerate(zip(passes, evidence.ends, strict=True)):
+            slips_rad = np.abs(evidence.slips_rad[end - len(one.cells) : end])
+            if one.crashed or slips_rad.max() > slid_rad:
+                demand = _demand(one, len(slips_rad) if one.crashed else int(slips_rad.argmax()) + 1)
+                if demand > 0.7 * self._held:
+                    possible[row] = (1e-6 if one.crashed else 3 * FREAK) + expit(-np.log(grips / demand) / 0.025)
+                    floors[row] = 0.05
+        floors = floors * possible
 
         def likelihoods(point: Floats) -> tuple[Floats, Floats]:
             misfits = np.zeros((len(passes), len(grips)))
@@ -260,9 +269,9 @@ class Tyres:
         return weights
 
 
-def _final_demand(one: Pass) -> float:
-    """The most that bend and motor together asked of the tyres in the last half second of a pass."""
-    loads, pushes = np.abs(one.forces[-7:, :SUBSTEPS]), one.forces[-7:, SUBSTEPS:]
+def _demand(one: Pass, end: int) -> float:
+    """The most that bend and motor together asked of the tyres in the half second before a pass's tick `end`."""
+    loads, pushes = np.hsplit(np.abs(one.forces[max(end - 7, 0) : end]), 2)
     return float(np.minimum(np.hypot(loads, pushes), loads / LEAST_HOLD).max())
 
 

@@ -21,9 +21,8 @@ from neuroslot.policies.dyna_car import (
     PACE,
     POSITION,
     SCALE,
-    SLIDE,
     SLIDE_CAP,
-    SPEED,
+    VIGOUR,
     Car,
     advance,
     cell,
@@ -31,8 +30,7 @@ from neuroslot.policies.dyna_car import (
     interpolate,
     kernel,
     motor_push,
-    new_trace,
-    observe,
+    replay,
     within,
 )
 from neuroslot.policies.file import PolicyError, PolicyFile
@@ -90,31 +88,21 @@ def q_value(
 
 
 @kernel
-def _decide(car: Car, course: Floats, values: Values, seen: Floats, throttles: Floats, trace: Floats) -> float:
-    observe(car, course, seen, throttles, trace)
-    position, speed, slide = foresee(car, course, trace[-1, POSITION], trace[-1, SPEED], trace[-1, SLIDE], throttles)
-    ceiling = course[cell(course, seen[-1, 0]), CEILING]
+def _decide(car: Car, course: Floats, values: Values, now: Floats, throttles: Floats) -> float:
+    position, speed, slide = foresee(car, course, now, throttles)
+    here, vigour, ceiling = cell(course, position), now[VIGOUR], course[cell(course, now[POSITION]), CEILING]
     best, lowest = 0.0, 1e30
     for level in range(THROTTLES):
         throttle = ceiling * level / (THROTTLES - 1)
         # Among throttles that do the same, as on spinning or coasting wheels, take the lowest.
-        q = q_value(car, course, values, position, speed, slide, throttle) + 1e-3 * throttle
+        q = q_value(car, course, values, position, speed, slide, vigour * throttle) + 1e-3 * throttle
         if q < lowest:
             best, lowest = throttle, q
-    if motor_push(car, best, speed / course[cell(course, position), SCALE]) >= car.traction:
-        best = min(best + 0.08, ceiling)  # only asking for more can show that there is more
-    if seen[-1, 1] < 0.25 * course[cell(course, position), PACE] and _slow(course, position, speed):
-        return max(best, min(throttles[-1] + 0.03, ceiling))
-    return best
-
-
-@kernel
-def _slow(course: Floats, position: float, speed: float) -> bool:
-    """Whether the car all but stands, in which case static friction may hold it against any fitted model."""
-    here = cell(course, position)
-    return bool(
-        speed < 0.25 * course[here, PACE] and speed**2 * abs(course[here, CURVATURE]) < 0.1 * course[here, GRIP]
-    )
+    if motor_push(car, vigour * best, speed / course[here, SCALE]) >= car.traction:
+        best += 0.08  # only asking for more can show that there is more
+    if speed < 0.25 * course[here, PACE] and speed * speed * abs(course[here, CURVATURE]) < 0.1 * course[here, GRIP]:
+        best = max(best, throttles[-1] + 0.03)  # static friction may hold a car that the model expects to move
+    return float(max(min(best, ceiling, 1.0), 0.0))
 
 
 class DynaPolicy:
@@ -135,10 +123,12 @@ class DynaPolicy:
         for column, values in enumerate((history.position, history.speed, history.slip_rad)):
             seen[::-1, column] = values[:ticks]
         throttles = history.throttle[::-1].copy()
-        return float(_decide(self.car, self.course, self.values, seen, throttles, new_trace(ticks)))
+        now = replay(self.car, self.course, seen, throttles)[-1]
+        return float(_decide(self.car, self.course, self.values, now, throttles))
 
 
 def warm_up() -> None:
     """Compile or load the kernels now. Compiling takes seconds and holds the GIL, so do it before anything drives."""
     car, values = Car(*[0.1] * len(Car._fields)), np.zeros((2, 2, 2), np.float32)
-    _decide(car, np.ones((2, COLUMNS)), values, np.zeros((1, 3)), np.zeros(DEPTH), new_trace(1))
+    course, throttles = np.ones((2, COLUMNS)), np.zeros(DEPTH)
+    _decide(car, course, values, replay(car, course, np.zeros((1, 3)), throttles)[-1], throttles)

@@ -22,6 +22,11 @@ LEAST_HOLD = 0.45
 """The share of sideways grip that is left however hard the tyres drive or brake."""
 QUICKEST_RECOVERY_PER_S = 20.0
 OUTLIER_SIGMAS = 4.0
+# Vigour is what the throttle is worth now, against when the model was fitted. The observer finds it afresh from each
+# history, so a champion goes on racing well while its motor warms or its supply sags.
+VIGOUR_DOUBT = 0.04
+VIGOUR_WANDER = 0.015
+VIGOUR_KEPT = 0.99
 
 # The columns of a course: a table over the lap, with what the model knows about each place.
 CURVATURE = 0
@@ -37,10 +42,10 @@ KNOT = 9  # the row of the value table
 COLUMNS = 10
 
 # The columns of a trace, which has a row for each tick.
-POSITION, SPEED, SLIDE = 0, 1, 2  # estimated, with that tick's observation
-POSITION_ERROR, SPEED_ERROR = 3, 4  # of the prediction, in standard deviations
-LOG_SPREAD = 5  # the logarithm of the product of those two deviations
-LOADS = 6  # over the substeps that led to the tick
+POSITION, SPEED, SLIDE, VIGOUR = 0, 1, 2, 3  # estimated, with that tick's observation
+POSITION_ERROR, SPEED_ERROR = 4, 5  # of the prediction, in standard deviations
+LOG_SPREAD = 6  # the logarithm of the product of those two deviations
+LOADS = 7  # over the substeps that led to the tick
 PUSHES = LOADS + SUBSTEPS
 TRACE_COLUMNS = PUSHES + SUBSTEPS
 
@@ -150,65 +155,81 @@ def swing(car: Car, slide: float, load: float, push: float, grip: float, step_s:
 
 
 @kernel
-def observe(car: Car, course: Floats, seen: Floats, throttles: Floats, trace: Floats) -> None:
-    """Fill `trace` from an unbroken run of ticks, oldest first: a Kalman filter on position and speed, and the slide.
+def _predict(covariance: Floats, kept: float, gain: float, push_noise: float) -> None:
+    """One tick on, in which speed keeps this share of its error and gains this much from an error in the vigour."""
+    for column in range(3):
+        covariance[0, column] += TICK_S * covariance[1, column]
+        covariance[1, column] = kept * covariance[1, column] + gain * covariance[2, column]
+        covariance[2, column] *= VIGOUR_KEPT
+    for row in range(3):
+        covariance[row, 0] += TICK_S * covariance[row, 1]
+        covariance[row, 1] = kept * covariance[row, 1] + gain * covariance[row, 2]
+        covariance[row, 2] *= VIGOUR_KEPT
+    covariance[1, 1] += (TICK_S * push_noise) ** 2
+    covariance[2, 2] += VIGOUR_WANDER**2 * (1 - VIGOUR_KEPT**2)
+
+
+@kernel
+def _correct(state: Floats, covariance: Floats, seen: int, error: float, noise: float) -> float:
+    """Take in the error in one part of the state. Returns the deviation that was expected of it."""
+    spread = covariance[seen, seen] + noise * noise
+    shared = covariance[0, seen], covariance[1, seen], covariance[2, seen]
+    # A jump says where the car is, but nothing more.
+    credible = min(max(error, -OUTLIER_SIGMAS * math.sqrt(spread)), OUTLIER_SIGMAS * math.sqrt(spread))
+    state[seen] += (error - credible) * (1.0 if seen == 0 else shared[seen] / spread)
+    for row in range(3):
+        state[row] += shared[row] / spread * credible
+        for column in range(3):
+            covariance[row, column] -= shared[row] * shared[column] / spread
+    return math.sqrt(spread)
+
+
+@kernel
+def observe(car: Car, course: Floats, seen: Floats, throttles: Floats, trace: Floats, work: Floats) -> None:
+    """Fill `trace` from an unbroken run of ticks, oldest first, with a Kalman filter on position, speed and vigour.
 
     `seen` holds position, speed and slip. `throttles` ends with those chosen in every tick but the last, and what it
-    holds before them was chosen earlier.
+    holds before them was chosen earlier. `trace` and the 4 × 3 `work` must be all zeros.
     """
-    position, speed, slide, shown = seen[0, 0], max(seen[0, 1], 0.0), 0.0, 0.0
-    position_var, covariance, speed_var = car.position_noise**2, 0.0, car.speed_noise**2
-    if course[cell(course, position), SEEN] < 0.5:
-        position_var, speed_var = (0.05 * speed) ** 2, speed_var + (0.3 * speed) ** 2
-    trace[0, :] = 0.0
-    trace[0, POSITION], trace[0, SPEED] = position, speed
+    state, covariance, slide, shown = work[3], work[:3], 0.0, 0.0
+    state[0], state[1], state[2] = seen[0, 0], max(seen[0, 1], 0.0), 1.0
+    guessed = state[1] * (1 - course[cell(course, state[0]), SEEN])
+    covariance[0, 0] = car.position_noise**2 + (0.05 * guessed) ** 2
+    covariance[1, 1], covariance[2, 2] = car.speed_noise**2 + (0.3 * guessed) ** 2, VIGOUR_DOUBT**2
+    trace[0, POSITION], trace[0, SPEED], trace[0, VIGOUR] = state[0], state[1], state[2]
     earlier, follow = len(throttles) - len(seen) + 1, STEP_S / (car.slide_lag_s + STEP_S)
     for tick in range(1, len(seen)):
-        before = speed
+        position, speed, gain = state[0], state[1], 0.0
         for substep in range(SUBSTEPS):
             chosen = max((earlier + tick - 1) * SUBSTEPS + substep - car.delay_s / STEP_S, 0.0)
             first, blend = int(chosen), chosen - int(chosen)
             old, new = throttles[first // SUBSTEPS], throttles[min((first + 1) // SUBSTEPS, len(throttles) - 1)]
-            grip = course[cell(course, position), GRIP]
-            position, speed, load, push = roll(
-                car, course, position, speed, abs(shown), old + blend * (new - old), STEP_S
-            )
+            throttle, grip = state[2] * (old + blend * (new - old)), course[cell(course, position), GRIP]
+            gain += STEP_S * 5 * (motor_push(car, 1.1 * throttle, speed) - motor_push(car, 0.9 * throttle, speed))
+            position, speed, load, push = roll(car, course, position, speed, abs(shown), throttle, STEP_S)
             slide = swing(car, slide, load, push, grip, STEP_S)
             shown += follow * (slide - shown)
             trace[tick, LOADS + substep], trace[tick, PUSHES + substep] = load, push
+        stale = car.speed_lag_s / TICK_S * (speed - state[1])
+        state[0], state[1], state[2] = position, speed, 1 + VIGOUR_KEPT * (state[2] - 1)
+        _predict(covariance, 1 - TICK_S * (car.friction + 0.5 * car.emf), gain, car.push_noise)
 
-        kept = 1 - TICK_S * (car.friction + 0.5 * car.emf)
-        position_var += TICK_S * (2 * covariance + TICK_S * speed_var)
-        covariance = kept * (covariance + TICK_S * speed_var)
-        speed_var = kept * kept * speed_var + (TICK_S * car.push_noise) ** 2
-        trace[tick, POSITION_ERROR : LOG_SPREAD + 1] = 0.0
         here = cell(course, seen[tick, 0])
         if course[here, SEEN] > 0.5:
-            spread = speed_var + car.speed_noise**2
-            error = seen[tick, 1] - speed + car.speed_lag_s / TICK_S * (speed - before)
-            trace[tick, SPEED_ERROR] = error / math.sqrt(spread)
-            position, speed = position + covariance / spread * error, speed + speed_var / spread * error
-            position_var -= covariance * covariance / spread
-            covariance, speed_var = covariance * (1 - speed_var / spread), speed_var * (1 - speed_var / spread)
-
-            speed_spread, spread = spread, position_var + car.position_noise**2
-            error = seen[tick, 0] - position
+            error = seen[tick, 1] + stale - state[1]
+            speed_spread = _correct(state, covariance, 1, error, car.speed_noise)
+            trace[tick, SPEED_ERROR] = error / speed_spread
+            error = seen[tick, 0] - state[0]
             error -= math.floor(error + 0.5)
-            trace[tick, POSITION_ERROR] = error / math.sqrt(spread)
-            trace[tick, LOG_SPREAD] = 0.5 * math.log(spread * speed_spread)
-            # A jump says where the car is, but nothing of its speed.
-            credible = min(max(error, -OUTLIER_SIGMAS * math.sqrt(spread)), OUTLIER_SIGMAS * math.sqrt(spread))
-            position += error - credible * (1 - position_var / spread)
-            speed = max(speed + covariance / spread * credible, 0.0)
-            speed_var -= covariance * covariance / spread
-            covariance, position_var = (
-                covariance * (1 - position_var / spread),
-                position_var * (1 - position_var / spread),
-            )
+            position_spread = _correct(state, covariance, 0, error, car.position_noise)
+            trace[tick, POSITION_ERROR] = error / position_spread
+            trace[tick, LOG_SPREAD] = math.log(position_spread * speed_spread)
+            state[1], state[2] = max(state[1], 0.0), min(max(state[2], 0.7), 1.4)
 
             error = seen[tick, 2] - course[here, SLIP_BIAS] - shown
             shown, slide = shown + 0.4 * error, slide + 0.5 * error
-        trace[tick, POSITION], trace[tick, SPEED], trace[tick, SLIDE] = position, speed, slide
+        trace[tick, POSITION], trace[tick, SPEED], trace[tick, VIGOUR] = state[0], state[1], state[2]
+        trace[tick, SLIDE] = slide
 
 
 @kernel
@@ -225,15 +246,17 @@ def advance(
 
 
 @kernel
-def foresee(
-    car: Car, course: Floats, position: float, speed: float, slide: float, throttles: Floats
-) -> tuple[float, float, float]:
-    """The state in which the next throttle will begin to act, after the last of `throttles`, which are on their way."""
+def foresee(car: Car, course: Floats, state: Floats, throttles: Floats) -> tuple[float, float, float]:
+    """Where a row of a trace leads while the last `throttles` arrive: the state in which the next will begin to act."""
+    position, speed, slide = state[POSITION], state[SPEED], state[SLIDE]
     for back in range(min(math.ceil(car.delay_s / TICK_S), len(throttles)), 0, -1):
-        duration_s = min(car.delay_s - (back - 1) * TICK_S, TICK_S)
-        position, speed, slide = advance(car, course, position, speed, slide, throttles[-back], duration_s)
+        duration_s, throttle = min(car.delay_s - (back - 1) * TICK_S, TICK_S), state[VIGOUR] * throttles[-back]
+        position, speed, slide = advance(car, course, position, speed, slide, throttle, duration_s)
     return position - math.floor(position), speed, slide
 
 
-def new_trace(ticks: int) -> Floats:
-    return np.empty((ticks, TRACE_COLUMNS))
+def replay(car: Car, course: Floats, seen: Floats, throttles: Floats) -> Floats:
+    """The trace of a run: see `observe`."""
+    trace = np.zeros((len(seen), TRACE_COLUMNS))
+    observe(car, course, seen, throttles, trace, np.zeros((4, 3)))
+    return trace

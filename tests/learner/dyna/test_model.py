@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from neuroslot.lane import LaneMap
+from neuroslot.policies.dyna_car import GRIP, KNOT
+from neuroslot.records import TRANSITION
+from neuroslot_learner.dyna.layout import CELLS, Layout
+from neuroslot_learner.dyna.logbook import RECENT_TICKS, REMEMBERED_CRASHES, Logbook
+from neuroslot_learner.dyna.model import Model
+from support.dyna import speed_at
+
+
+def stadium(points, noise=0.0, scale=1.0):
+    """Two straights of 2 and two half circles of radius 0.5."""
+    length = 4 + np.pi
+    along = np.arange(4000) / 4000 * length
+    heading = np.clip(2 * (along - 2), 0, np.pi) + np.clip(2 * (along - 4 - np.pi / 2), 0, np.pi)
+    path = np.cumsum(np.exp(1j * heading))[(np.arange(points) * 4000) // points] * length / 4000
+    xy = np.column_stack([path.real, path.imag]) + np.random.default_rng(0).normal(0, noise, (points, 2))
+    return LaneMap("stadium", scale * xy), 2 * length
+
+
+@pytest.mark.parametrize(("points", "noise", "scale"), [(400, 0, 1), (50, 0, 300), (4000, 0, 1), (400, 0.001, 200)])
+def test_the_bends_are_found_however_the_lane_is_sampled(points, noise, scale):
+    lane, curvature = stadium(points, noise, scale)
+    layout = Layout(lane)
+    assert layout.stretches == 2
+    assert layout.curvature[int(0.39 * CELLS)] == pytest.approx(curvature, rel=0.05)
+    assert layout.tightest == pytest.approx(curvature, rel=0.1)
+    assert abs(layout.curvature[int(0.14 * CELLS)]) < 0.05 * curvature
+
+
+def test_the_logbook_stays_small_and_no_run_spans_a_gap():
+    logbook, rng = Logbook(), np.random.default_rng(0)
+    rows = np.zeros(50_000, TRANSITION)
+    rows["episode"], rows["step"] = np.divmod(np.arange(len(rows)), 200)
+    rows["crashed"], rows["driver"] = rows["step"] == 199, 1
+    rows["speed"], rows["next_speed"] = np.arange(len(rows)), np.arange(len(rows)) + 1
+    for chunk in np.array_split(rows[rng.random(len(rows)) > 0.01], 300):
+        logbook.add(chunk, lambda driver: 1.0)
+    assert (len(logbook.recent), len(logbook.crashes)) == (RECENT_TICKS, REMEMBERED_CRASHES)
+    runs = [*logbook.opening, *(crash.run for crash in logbook.crashes), *logbook.runs()]
+    assert all((np.diff(run.seen[:, 1]) == 1).all() for run in runs)
+    assert all(run.crashed == (run.seen[-1, 1] % 200 == 0) for run in runs)
+
+
+def knowledge_of(run, rows):
+    model = Model(Layout(run.lane), np.random.default_rng(0))
+    model.logbook.add(rows, lambda driver: 1.0)
+    return model.fit(lambda driver: 1.0)
+
+
+def test_a_crash_that_the_model_cannot_explain_makes_that_place_careful_and_no_other(club_run):
+    """As at a bad joint: the car comes off on a straight, every time that it is fast there."""
+    rows = club_run.transitions
+    straight = np.abs(Layout(club_run.lane).curvature) < 1.0
+    racing = np.arange(len(rows)) > len(rows) - 400
+    place = rows["position"][np.argmax(rows["speed"] * racing * straight[(rows["position"] * CELLS).astype(int)])]
+    rows["crashed"] |= racing & (rows["position"] <= place) & (rows["next_position"] > place)
+    plans = []
+    for knowledge in (knowledge_of(club_run, club_run.transitions), knowledge_of(club_run, rows)):
+        course = knowledge.course(np.full(knowledge.layout.stretches, 0.7), 0.4)
+        plans.append((course, knowledge.plan(course, np.random.default_rng(0))[0]))
+    (before, _), (after, policy) = plans
+    here, opposite = int((place - 0.02) % 1 * CELLS), int((place + 0.5) % 1 * CELLS)
+    assert after[here, GRIP] < 0.95 * before[here, GRIP]
+    assert after[opposite, GRIP] == pytest.approx(before[opposite, GRIP])
+    assert np.diff(after[:, KNOT])[here] > 1.5 * np.diff(before[:, KNOT])[here]
+    assert speed_at(policy, place) < 0.97 * speed_at(plans[0][1], place)
