@@ -45,8 +45,10 @@ def find_blobs(
     seen: Image, before: Image, background: Background, differences: Difference, time_s: float
 ) -> tuple[list[Blob], Image]:
     """The blobs that have moved since `before`, and a mask of what is too large to be one: people and their arms."""
-    mask = cv2.morphologyEx(differences.mask, cv2.MORPH_OPEN, SQUARE)
-    mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, SQUARE, iterations=2)
+    # Compression leaves a faint halo round a car, which would join it to one on the next lane.
+    peaks = cv2.dilate(differences.distance, SQUARE, iterations=2)
+    mask = cv2.bitwise_and(differences.mask, cv2.compare(differences.distance, peaks // 4, cv2.CMP_GT))
+    mask = cv2.morphologyEx(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, SQUARE), cv2.MORPH_OPEN, SQUARE)
     people, small = np.zeros_like(mask), []
     for contour in _solid_parts(mask):
         if max(cv2.boundingRect(contour)[2:]) > LONGEST_SHARE * max(mask.shape) or _at_edge(mask, contour):

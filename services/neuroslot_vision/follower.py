@@ -21,6 +21,8 @@ from neuroslot_vision.slot import SlotJudge
 RESTING = 2.0
 """Below this many lengths/s, a car can be taken hold of. Over a faster one, an arm only hides it."""
 HAND_LINGERS_S = 0.15
+HAND_EXPECTED_S = 2.0
+"""For this long after the car is found, less evidence will do for a hand."""
 FRESH_S = 0.12
 """For this long after a sighting, the car is taken to lie as it did then."""
 THROW = 0.75
@@ -34,6 +36,7 @@ GUESSED = 0.3
 QUICKEST_RESCUE_S = 0.8
 CONFIRM_S = 0.12
 VANISHED_S = 0.1
+SLIDING_RAD = 0.35
 OVERDUE_S = 0.6
 LONGEST_UNDER_ARM_S = 1.5
 BENEFIT_OF_DOUBT_S = 15.0
@@ -70,7 +73,7 @@ class Follower:
         self._drift, self._left_at = 0j, 0.0
         self._candidate_s: float | None = None
         self._dead_at: complex | None = None
-        self._hand_s = self._shaken_s = self._searched_s = self._obscured_s = -math.inf
+        self._hand_s = self._shaken_s = self._searched_s = self._obscured_s = self._missing_s = -math.inf
         self._exposure_s, self._sightings = 0.0, 0
 
     def update(self, scene: Scene, time_s: float, shaken: bool = False, other: Pose | None = None) -> None:
@@ -82,8 +85,9 @@ class Follower:
             self._follow(scene, time_s, shaken, other)
         elif not shaken:
             self._recover(scene, time_s, other)
+            self._missing_s = time_s
         held = self.noticed_s > -math.inf and not shaken and (abs(self.speed) < RESTING or not self._following)
-        if held and scene.hand_near(self.pose or self._last):
+        if held and scene.hand_near(self.pose or self._last, expected=time_s - self._missing_s < HAND_EXPECTED_S):
             self._hand_s = self.noticed_s = time_s
             self._dead_at = None
         self.hand = time_s - self._hand_s < HAND_LINGERS_S
@@ -93,7 +97,7 @@ class Follower:
         if found := self._look(scene, time_s - self._motion.time_s, expected, shaken):
             sighting, place = found[0], self.course.place(found[0].pose, found[1])
             plain = self._judge.plain(place)
-            theirs = other and abs(other.point - sighting.pose.point) < (0.3 if plain else 0.6)
+            theirs = other and abs(other.point - sighting.pose.point) < (0.3 if abs(place.offset) < 0.35 else 0.6)
             if not theirs and (plain or (sighting.shown > CLEAR and not shaken)):
                 self._on_sighting(scene, time_s, sighting, place, shaken)
                 return
@@ -152,7 +156,9 @@ class Follower:
         if (reached := np.flatnonzero(screened[: round((expected - last + 2) / course.step)])).size:
             way_out = (reached[-1] + np.argmin(screened[reached[-1] :])) * course.step
             return OVERDUE_S + 1.5 * float(way_out) / max(self.speed, 3.0)
-        return allowance_s
+        # A car that is lost from view in the middle of a slide, with no arm about, has flown off or turned over.
+        sliding = abs(self._place.slip_rad) > SLIDING_RAD and time_s - self._motion.time_s < 2 * VANISHED_S
+        return VANISHED_S / 2 if sliding and not scene.hand_near(self._last) else allowance_s
 
     def _lose(self, status: Status) -> None:
         self._following, self._candidate_s, self._dead_at = False, None, None

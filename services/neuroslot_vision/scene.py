@@ -17,8 +17,8 @@ from neuroslot_vision.picture import Picture, resample
 HAND_PER_LENGTH = 12
 HAND_GRID = 61
 """Five car lengths square."""
-HAND_AREA = 0.9
-"""In square car lengths; twice a car's."""
+HAND_AREA, EXPECTED_AREA = 0.72, 0.42
+"""In square car lengths, without a thin rim. A car has about 0.25. Skin may show only against the track."""
 SQUARE = np.ones((3, 3), np.uint8)
 NEAR_CAR = cv2.ellipse(np.zeros((HAND_GRID, HAND_GRID), np.uint8), ((30, 30), (24, 17), 0), 1, cv2.FILLED).astype(bool)
 
@@ -61,7 +61,7 @@ class Scene:
         """Whether the track is in plain view here, so that the car would show."""
         return bool(self.scores(car, np.array([pin.point]), np.array([pin.heading]))[0] < -0.85)
 
-    def hand_near(self, pin: Pose) -> bool:
+    def hand_near(self, pin: Pose, expected: bool = False) -> bool:
         """Whether something thick, larger than a car and not part of the scenery, is over or beside a car here."""
         grid = grid_at(pin.ahead(-0.35), HAND_PER_LENGTH, complex(HAND_GRID // 2, HAND_GRID // 2))
         seen, bare = self._cut(grid, (HAND_GRID, HAND_GRID))
@@ -71,10 +71,17 @@ class Scene:
         low, high = 0.52 * min(shade, 1), 1.38 * max(shade, 1)
         usual = np.full(seen.shape[:2], (low + high) / 2, np.float32)
         differences = difference(seen, bare, light, usual, (high - low) / (high + low))
-        foreign = (differences.distance > max(differences.threshold, 20 * float(light[1]))).view(np.uint8)
+        foreign = (differences.distance > max(differences.threshold, (14 if expected else 20) * float(light[1]))).view(
+            np.uint8
+        )
         _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.erode(foreign, SQUARE))
         touching = np.unique(labels[NEAR_CAR])
-        return bool((stats[touching[touching > 0], cv2.CC_STAT_AREA] > HAND_AREA * HAND_PER_LENGTH**2 * 0.8).any())
+        return bool(
+            (
+                stats[touching[touching > 0], cv2.CC_STAT_AREA]
+                > (EXPECTED_AREA if expected else HAND_AREA) * HAND_PER_LENGTH**2
+            ).any()
+        )
 
     def _cut(self, grid: Homography, size: tuple[int, int]) -> tuple[Image, Image]:
         in_picture = self.view @ grid

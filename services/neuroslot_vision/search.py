@@ -17,7 +17,7 @@ SEEN = 0.6
 """The share of a car that must show for a sighting to count."""
 NOTHING = -0.6
 """A score so low that a fit is not worth trying."""
-_TURNS = np.array([-0.3, 0.0, 0.3])
+_TURNS = np.linspace(-1.05, 1.05, 7)
 
 
 def along_lane(

@@ -30,10 +30,9 @@ OUTSET_S = 0.5
 STRANGER_S = 20.0
 """Our car has no power before a survey begins, so one that covers its length at the outset is somebody else's. That
 is mapped only if no other has started for this long."""
-UNRULY_S = 2.0
-"""Nor is a car ours that races on for this long while the controller, told of its speed, is slowing ours."""
 TRIAL_S = 5.0
-"""By then, ours would have started."""
+"""Nor is a car ours that races on while the controller, told of its speed, is slowing ours, which then has this long
+to start."""
 STOPPED = 1.5
 """In lengths/s. A car that goes out of sight slower than this has stopped and become scenery."""
 FORGET_S = 6.0
@@ -135,7 +134,7 @@ class Survey:
             return not trail.proven, self._time_s - trail.last.time_s > BLINK_S, -trail.lengthwise
 
         for trail in sorted(self._trails, key=claim):
-            if blobs and trail.misfit(best := min(blobs, key=trail.misfit)) < 1:
+            if best := min(filter(trail.may_be, blobs), key=trail.miss, default=None):
                 trail.extend(best)
                 blobs = [blob for blob in blobs if blob is not best]
         self._trails = [trail for trail in self._trails if self._worth_keeping(trail)]
@@ -147,9 +146,9 @@ class Survey:
 
     def _worth_keeping(self, trail: Trail) -> bool:
         unseen_s = self._time_s - trail.last.time_s
-        return unseen_s <= BLINK_S or (
-            trail.proven and (trail is self.leader or trail is self._longest or unseen_s < FORGET_S)
-        )
+        if trail.proven:
+            return trail is self.leader or trail is self._longest or unseen_s < FORGET_S
+        return unseen_s <= (BLIND_S if trail.promising else BLINK_S)
 
     def _choose_leader(self) -> None:
         def rank(trail: Trail) -> tuple[bool, bool, bool, float]:
@@ -160,11 +159,18 @@ class Survey:
         moving = [trail for trail in self._trails if trail.proven or trail.setting_off]
         self._strangers = {trail: until_s for trail in self._trails if (until_s := self._suspect(trail)) is not None}
         self.saw_a_car |= any(trail.lengthwise > 2 * PROVEN for trail in moving)
-        eligible = [trail for trail in moving if self._strangers.get(trail, 0) <= self._time_s]
-        if (old := self.leader) and old.lengthwise > 4 * PROVEN and self._time_s - old.last.time_s < STRANGER_S:
+        eligible = [trail for trail in moving if trail not in self._strangers]
+        if not any(trail.lengthwise > 2 * PROVEN for trail in eligible):
+            eligible += [trail for trail in moving if self._strangers.get(trail, math.inf) <= self._time_s]
+        old = self.leader
+        if (
+            old
+            and old not in self._strangers
+            and old.lengthwise > 4 * PROVEN
+            and self._time_s - old.last.time_s < STRANGER_S
+        ):
             # If it has stopped or crashed, a car that was seen alongside it must not take its place.
-            beside = [trail for trail in eligible if old.born_s < trail.born_s < old.last.time_s - 1]
-            eligible = [trail for trail in eligible if trail not in beside or old in self._strangers]
+            eligible = [trail for trail in eligible if not old.born_s < trail.born_s < old.last.time_s - 1]
         best = min(eligible, key=rank, default=None)
         if not best or best.proven or not (self.leader in moving and self.leader and self.leader.proven):
             self.leader = best
@@ -177,9 +183,10 @@ class Survey:
 
     def _suspect(self, trail: Trail) -> float | None:
         if trail in self._strangers:
-            return self._strangers[trail] if trail.lengths_per_s > STOPPED else None
+            return self._strangers[trail] if not trail.dawdles else None
         if self._subject is not Subject.ANY and self._time_s - self._began_s < OUTSET_S and trail.gone > 0.8:
             return self._began_s + STRANGER_S
-        if self._subject is Subject.CREEPING and trail.last.time_s - trail.racing_since_s > UNRULY_S:
+        other_lane_taken = any(self._time_s - other.last.time_s < BLIND_S for other in self._strangers)
+        if self._subject is Subject.CREEPING and not other_lane_taken and trail.races_on:
             return self._time_s + TRIAL_S
         return None

@@ -23,6 +23,7 @@ PROVEN = 3.0
 SHORTEST_LAP = 8.0
 GAP = 1.5
 BLINK_S = 0.15
+PACE_WINDOW_S = 3.0
 MOST_MARKS = 2000
 RACING = 1.3 * PACE_LENGTHS_PER_S
 
@@ -48,8 +49,7 @@ class Trail:
         self.length, self.area, self.colour = max(blob.length, 2 * blob.width), blob.area, blob.colour
         self.lengthwise = 0.0
         """How far it has gone with its long side ahead."""
-        self.racing_since_s = math.inf
-        """Since when it has been going faster than a creep."""
+        self._speeds: deque[tuple[float, float]] = deque()
         self._wandered = 0.0
         self._recent = deque([blob])
 
@@ -60,7 +60,10 @@ class Trail:
     @property
     def setting_off(self) -> bool:
         """It moves as a car does that has just started."""
-        return len(self.marks) > 4 and self.lengthwise > SETTING_OFF and self.gone > 0.6 * self._wandered
+        if len(self.marks) < 5 or self.lengthwise < SETTING_OFF or self.gone < 0.6 * self._wandered:
+            return False
+        areas = [self.marks[-back].area for back in range(1, 5)]
+        return self.lengthwise > 1 or max(areas) < 2 * min(areas)
 
     @property
     def gone(self) -> float:
@@ -71,21 +74,45 @@ class Trail:
     def lengths_per_s(self) -> float:
         return abs(self.velocity) / self.length
 
-    def misfit(self, blob: Blob) -> float:
-        """Below 1 if the blob may be the same thing."""
+    @property
+    def promising(self) -> bool:
+        """Enough like a car to be waited for if it goes out of sight."""
+        return self.proven or (self.lengthwise > 1 and self.lengths_per_s > 2 and self.setting_off)
+
+    @property
+    def races_on(self) -> bool:
+        """It has been much faster than a creep for a while, and is not slowing."""
+        if self.last.time_s - self.born_s < PACE_WINDOW_S or len(self._speeds) < 12:
+            return False
+        earlier, _, later = (np.median(part) for part in np.array_split([speed for _, speed in self._speeds], 3))
+        return bool(min(earlier, later) > RACING and later > 0.9 * earlier and earlier > 0.85 * later)
+
+    @property
+    def dawdles(self) -> bool:
+        """It has been slower than a creep for a while."""
+        recent = [speed for time_s, speed in self._speeds if self.last.time_s - time_s < PACE_WINDOW_S / 3]
+        return len(recent) > 12 and bool(np.percentile(recent, 80) < 0.7 * PACE_LENGTHS_PER_S)
+
+    def miss(self, blob: Blob) -> float:
+        """How far the blob is from where this thing would be, had it kept going."""
+        return (
+            abs(blob.centre - self.last.centre - self.velocity * min(blob.time_s - self.last.time_s, 0.4)) / self.length
+        )
+
+    def may_be(self, blob: Blob) -> bool:
         unseen_s = blob.time_s - self.last.time_s
         if unseen_s > BLINK_S:
             reach = 2 + 1.6 * max(self.lengths_per_s, 2) * min(unseen_s, 4)
-            distance = abs(blob.centre - self.last.centre) / self.length / reach
+            near = abs(blob.centre - self.last.centre) < reach * self.length
         else:
-            distance = abs(blob.centre - self.last.centre - self.velocity * unseen_s) / self.length
-            distance /= 0.8 + 12 * unseen_s
-        if not self.proven:
-            return distance
-        size = abs(math.log(blob.area / self.area)) / (0.5 if unseen_s > BLINK_S else 0.9)
-        size = max(size, abs(math.log(blob.length / self.length)) / 0.4)
-        hue = np.abs(blob.colour / (blob.colour.sum() + 1) - self.colour / (self.colour.sum() + 1)).sum() / 0.25
-        return max(distance, size, float(hue)) + 0.01 * distance
+            near = self.miss(blob) < 0.8 + 12 * unseen_s
+        if not (near and self.promising):
+            return near
+        hues = [colour / (colour.sum() + 1) for colour in (blob.colour, self.colour)]
+        area, length = abs(math.log(blob.area / self.area)), abs(math.log(blob.length / self.length))
+        sized = area < (0.5 if unseen_s > BLINK_S else 0.9) and length < 0.4
+        # Its size is not known until it has left behind the place where it stood.
+        return bool((sized or not self.proven) and np.abs(hues[0] - hues[1]).sum() < 0.25)
 
     def extend(self, blob: Blob) -> None:
         if blob.time_s - self.last.time_s > BLINK_S:
@@ -96,7 +123,9 @@ class Trail:
         if (span_s := blob.time_s - self._recent[0].time_s) > 0.03:
             self.velocity = (blob.centre - self._recent[0].centre) / span_s
         self.last = blob
-        self.racing_since_s = min(self.racing_since_s, blob.time_s) if self.lengths_per_s > RACING else math.inf
+        self._speeds.append((blob.time_s, self.lengths_per_s))
+        while blob.time_s - self._speeds[0][0] > PACE_WINDOW_S:
+            self._speeds.popleft()
         step = blob.centre - self.marks[-1].centre
         if abs(step) < SPACING * self.length:
             return
