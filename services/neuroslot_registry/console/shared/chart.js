@@ -69,6 +69,6 @@ export class LapChart {
       return svg("g", { class: `record ${tone}` }, across(timeS), text);
     });
     const curve = svg("path", { class: "best machine", d: best.join("") });
-    fill(this.#svg, svg("g", { class: "grid muted" }, grid), curve, svg("g", {}, dots), lines);
+    fill(this.#svg, svg("g", { class: "grid muted" }, grid), curve, lines, svg("g", {}, dots));
   }
 }
