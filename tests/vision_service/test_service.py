@@ -14,12 +14,14 @@ import httpx
 import numpy as np
 import pytest
 
+from neuroslot.driving import Driver, Seat
 from neuroslot.errors import NeuroslotError
 from neuroslot.redis_server import free_port
 from neuroslot.rpc import WORKERS, bearer
 from neuroslot.v1 import state_pb2
 from neuroslot.v1 import vision_pb2 as pb
 from neuroslot.v1.vision_pb2_grpc import VisionServiceStub
+from neuroslot.wire import decode_state
 from neuroslot_simulator.film import Film, Script
 from neuroslot_simulator.picture.look import Look
 from neuroslot_simulator.rig import built_in_rig
@@ -29,6 +31,7 @@ from neuroslot_vision.service.pipeline import Pipeline
 from neuroslot_vision.service.preview import Preview
 from neuroslot_vision.service.settings import CameraSettings
 from support.cameras import HEIGHT, WIDTH, MjpegCamera, card
+from support.fakes import FakePit
 from support.waiting import wait_until
 
 
@@ -190,3 +193,17 @@ def test_a_map_that_cannot_be_saved_is_shown_and_saved_once_it_can_be(tmp_path):
     obstacle.unlink()
     map_file.flush()
     assert ((tmp_path / "vision" / "map").read_bytes(), map_file.warning) == (b"a map", "")
+
+
+def test_a_camera_that_is_frozen_from_the_start_earns_no_power(tmp_path):
+    with MjpegCamera() as source, Camera(CameraSettings(camera=source.url)) as camera:
+        pipeline = Pipeline(camera, MapFile(tmp_path))
+    driver = Driver(FakePit(Seat()))
+
+    def throttle(number, image):
+        pipeline.track(Frame(image, number / 30, time.monotonic(), b""))
+        return driver.drive(decode_state(pipeline.states.after(0, 0)[1].state))
+
+    assert {throttle(number, card(0)) for number in range(30)} == {0}
+    assert "frozen" in driver.waiting_for
+    assert [throttle(number, card(1)) for number in range(30, 40)][-1] > 0

@@ -33,12 +33,15 @@ class FreezeWatch:
         self._changed_s = -math.inf
         self.frozen = False
         """Frames have been held back for long enough to say so."""
+        self.has_changed = False
+        """Until the picture has changed once, nothing tells a still scene from a camera that was frozen all along."""
 
     def admits(self, image: Image, time_s: float, car_moving: bool) -> bool:
         stride = max(image.shape[1] // SAMPLES_ACROSS, 1)
         sample = image[::stride, ::stride].copy()
         changed = np.count_nonzero(sample != self._sample) if image.shape == self._image.shape else sample.size
         if changed or cv2.norm(image, self._image, cv2.NORM_INF):
+            self.has_changed = bool(self._image.size)
             self._noisy.extend([False] * min(self._repeats, MEMORY) + [bool(changed > NOISY_SHARE * sample.size)])
             self._image, self._sample, self._repeats, self._changed_s, self.frozen = image, sample, 0, time_s, False
             return True

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import threading
 import time
+from dataclasses import replace
 
+from neuroslot.creep import MOVING_LENGTHS_PER_S
 from neuroslot.records import CarState, Status
 from neuroslot.v1 import vision_pb2
 from neuroslot.wire import encode_lane, encode_state
@@ -16,7 +18,7 @@ from neuroslot_vision.service.latest import Latest
 from neuroslot_vision.service.map_file import MapFile
 from neuroslot_vision.service.preview import PREVIEWS_PER_S, Preview
 
-MOVING_LENGTHS_PER_S = 0.7
+NEVER_CHANGED = "it has never changed, so the camera may be frozen; wave a hand in front of it, or restart it"
 
 
 class Pipeline:
@@ -51,6 +53,8 @@ class Pipeline:
             return
         with self._tracking:
             self._state, self._shape = self._tracker.update(frame.image, frame.time_s), frame.image.shape
+            if not self._freeze.has_changed:
+                self._state = replace(self._state, trouble=NEVER_CHANGED)
             tracked_s = time.monotonic()
             message = vision_pb2.WatchStatesResponse(state=encode_state(self._state), decoded_s=frame.decoded_s)
             self.states.put(message)
