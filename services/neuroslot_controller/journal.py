@@ -38,7 +38,7 @@ class Journal:
         self._sealed: deque[_Sealed] = deque()
         self._urgent = threading.Event()
         self._entries = self._recorded = self._buffered = self._lost = 0
-        self._refusal = ""
+        self._refusal, self._has_reached_redis = "", False
         self.track_id = ""
         """The track whose lane Redis should hold."""
 
@@ -100,8 +100,9 @@ class Journal:
 
     def _send(self) -> None:
         top = self._store.last_id()
-        if top.session > self._session:
+        if top.session > self._session or (top.session == self._session and not self._has_reached_redis):
             self._begin_session(top.session + 1)
+        self._has_reached_redis = True
         if self.track_id and not self._store.has_lane(self.track_id) and (lane := self._fetch_lane()):
             self._store.put_lane(lane)
         while self._sealed:
@@ -114,7 +115,7 @@ class Journal:
             metrics.LAPS_STORED.inc(laps)
 
     def _begin_session(self, session: int) -> None:
-        """Redis holds a later session than ours, as after a restore from another machine: go on above it."""
+        """Another life wrote this session or a later one, as after a restore or a wrong clock: go on above it."""
         waiting, self._sealed = self._sealed, deque()
         self._session, self._entries, self._recorded, self._buffered = session, 0, 0, 0
         for entry, laps in waiting:

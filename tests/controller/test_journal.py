@@ -105,3 +105,11 @@ def test_redis_starts_after_a_power_cut_in_mid_write(redis_server, tmp_path, tai
         log.write(tail)
     redis_server.start()
     assert stored(store) == ([0, 1, 2], 0)
+
+
+def test_a_restart_under_the_same_session_number_loses_nothing(redis_server):
+    """As when the clock is not set and a full disk kept the number from being noted."""
+    store = redis_server.store()
+    record(Journal(store, 7, circle), [0, 1])
+    record(Journal(store, 7, circle), [2, 3])
+    assert stored(store) == ([0, 1, 2, 3], 0)
