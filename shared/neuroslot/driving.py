@@ -19,6 +19,8 @@ STALL_S = 2.0
 STUCK_S = 1.5
 AMPLE_THROTTLE = 0.4
 """Any car moves at this, so one that does not is stuck, or the picture is."""
+LEAST_AMPLE_THROTTLE = 0.2
+"""A throttle that has taken this car round a whole lap is ample too, unless it is so low that friction may hold it."""
 HIDDEN_THROTTLE = 0.6
 LONGEST_STEP_S = 2.5 * TICK_S
 AFTERMATH_S = 0.5
@@ -62,6 +64,7 @@ class Driver:
         self.ticks = 0
         self._track_id = ""
         self._crashed = self._stuck = False
+        self._ample, self._lap_peak = min(AMPLE_THROTTLE, ceiling), 0.0
         self._clear_at_s = self._driven_at_s = -math.inf
         self._end_episode()
 
@@ -145,8 +148,9 @@ class Driver:
             if crossing.splits_s and self._whole_lap:
                 lap = Lap(self.take_serial(), self.seat.version, crossing.lap_time_s, 1, crossing.splits_s)
                 self._pit.record_outcome(lap)
+                self._ample = min(self._ample, max(self._lap_peak, LEAST_AMPLE_THROTTLE))
             self._take_seat(self._pit.seat(), state)
-            self._whole_lap = True
+            self._whole_lap, self._lap_peak = True, self.throttle
 
     def _tick(self, state: CarState) -> None:
         self.ticks += 1
@@ -169,6 +173,7 @@ class Driver:
         self._history.observe(state.position, state.speed, state.slip_rad)
         self.throttle = self._choose(state)
         self._history.apply(self.throttle)
+        self._lap_peak = max(self._lap_peak, self.throttle)
         if self._creep.failure:
             self._give_up(self._creep.failure)
         elif self.seat.policy is not None:
@@ -187,7 +192,7 @@ class Driver:
     def _watch_for_standstill(self, state: CarState, standing: bool) -> None:
         """Steps at a standstill are held back until it is clear that the car was not stuck."""
         self._standing_s = self._standing_s + TICK_S if standing else 0.0
-        self._pushed_s = self._pushed_s + TICK_S if standing and self.throttle >= AMPLE_THROTTLE else 0.0
+        self._pushed_s = self._pushed_s + TICK_S if standing and self.throttle >= self._ample else 0.0
         if self._pushed_s >= STUCK_S:
             self._give_up(f"the car does not move at {self.throttle:.0%} throttle")
         elif not standing:

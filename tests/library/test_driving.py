@@ -153,3 +153,13 @@ def test_a_crash_during_a_hiccup_counts_but_a_car_lifted_off_later_does_not(paus
     scene.show(1, Status.OFF_TRACK)
     assert len(scene.pit.events(EventKind.CRASH)) == crashes
     assert not scene.pit.transitions["crashed"].any()
+
+
+@pytest.mark.parametrize(("throttle", "ceiling", "lapping_s"), [(0.26, 1.0, 7), (0.9, 0.35, 1)])
+def test_a_stuck_car_is_cut_off_at_a_throttle_that_has_lapped_and_at_a_low_ceiling(throttle, ceiling, lapping_s):
+    scene = Scene(seat(1, throttle), ceiling=ceiling)
+    scene.show(lapping_s)
+    assert scene.show(2, speed=0)[-1] == 0
+    assert set(scene.show(5, speed=0)) == {0}
+    assert scene.pit.events(EventKind.STALL) == []
+    assert scene.pit.transitions["speed"].min() > 0
