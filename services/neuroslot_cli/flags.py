@@ -15,7 +15,7 @@ from pydantic import SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.settings import Settings
+from neuroslot.settings import Settings, as_variable
 
 S = TypeVar("S", bound=Settings)
 
@@ -61,8 +61,7 @@ def load_settings(kind: type[S], flags: dict[str, Any]) -> S:
         source = variable if name not in flags and variable in os.environ else _dashed(name)
         if first["type"] == "missing":
             raise NeuroslotError(f"give {source} or set {variable}") from error
-        secret = SecretStr in (annotation := kind.model_fields[name].annotation, *get_args(annotation))
-        shown = "" if secret else f" {first['input']!r}"
+        shown = "" if _is_secret(kind.model_fields[name].annotation) else f" {first['input']!r}"
         raise NeuroslotError(f"{source}{shown} will not do: {problem[0].lower()}{problem[1:]}") from error
 
 
@@ -77,7 +76,7 @@ def _dashed(name: str) -> str:
 
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     switch = field.annotation is bool
-    default = "" if field.is_required() or field.default in (None, False) else _spelled(field.default)
+    default = "" if field.is_required() or field.default in (None, False) else as_variable(field.default)
     option = typer.Option(
         None,
         f"{_dashed(name)}/--no-{_dashed(name)[2:]}" if switch and field.default else _dashed(name),
@@ -89,10 +88,8 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=annotation)
 
 
-def _spelled(value: object) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+def _is_secret(annotation: Any) -> bool:
+    return annotation is SecretStr or any(map(_is_secret, get_args(annotation)))
 
 
 def _metavar(annotation: Any) -> str:

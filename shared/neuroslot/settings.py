@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from neuroslot.errors import NeuroslotError
@@ -21,9 +21,32 @@ ADDRESSES_FILE = "addresses.json"
 """Where `neuroslot up` notes the ports that it picked, so that other commands need only the data folder."""
 RIG_NAME = r"^[A-Za-z0-9_-]{1,32}$"
 
+
+def _is_well_formed(url: str) -> str:
+    try:
+        _ = urlsplit(url).port
+    except ValueError:  # Its own message may quote a password.
+        raise ValueError("its host or port is malformed; percent-encode any / ? # or @ in a password") from None
+    return url
+
+
+def _is_a_redis_url(url: SecretStr) -> SecretStr:
+    if not _is_well_formed(url.get_secret_value()).startswith(("redis://", "rediss://", "unix://")):
+        raise ValueError("it must begin with redis://, rediss:// or unix://")
+    return url
+
+
+def _fits_a_header(token: SecretStr) -> SecretStr:
+    if not (text := token.get_secret_value().strip()).isprintable():
+        raise ValueError("it must be one line of printable characters")
+    return SecretStr(text)
+
+
 Port = Annotated[int, Field(ge=1, le=65535)]
 Address = Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")]
-Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
+Url = Annotated[str, Field(pattern=r"^https?://\S+$"), AfterValidator(_is_well_formed)]
+RedisUrl = Annotated[SecretStr, AfterValidator(_is_a_redis_url)]
+Token = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 
 
 class Settings(BaseSettings):
@@ -64,7 +87,7 @@ class Keys(NamedTuple):
 class DataSettings(Settings):
     data: Path = user_data_path("neuroslot")
     """The data folder."""
-    token: SecretStr | None = None
+    token: Token | None = None
     """The token that writes need. Left out, it is generated into the data folder."""
     tls: Path | None = None
     """A folder with ca.pem, cert.pem and key.pem. With it, the API, gRPC and Redis are served over TLS."""
@@ -98,7 +121,7 @@ class StackSettings(DataSettings):
 
     rig: str = Field("default", pattern=RIG_NAME)
     """The name that this track's records are stored under."""
-    redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379")
+    redis_url: RedisUrl = SecretStr("redis://127.0.0.1:6379")
     """Redis. Without a password in the URL, the one in the data folder is used if there is one."""
     registry_url: Url = "http://127.0.0.1:8000"
     """The registry."""
@@ -113,13 +136,6 @@ class StackSettings(DataSettings):
         noted = Path(given.get("data", cls.model_fields["data"].default)) / ADDRESSES_FILE
         return json.loads(noted.read_bytes()) | given if noted.is_file() else given
 
-    @field_validator("redis_url")
-    @classmethod
-    def _is_a_redis_url(cls, url: SecretStr) -> SecretStr:
-        if urlsplit(url.get_secret_value()).scheme not in ("redis", "rediss", "unix"):
-            raise ValueError("it must begin with redis://, rediss:// or unix://")
-        return url
-
     def redis_password(self) -> str | None:
         path = self.data / "redis-password"
         return stored_secret(path) if path.exists() else None
@@ -128,6 +144,13 @@ class StackSettings(DataSettings):
 class ServiceSettings(StackSettings):
     host: str = "127.0.0.1"
     """The address to listen on."""
+
+
+def as_variable(value: object) -> str:
+    """A setting's value as a flag or a variable would give it, a secret's included."""
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
 
 
 def is_loopback(host: str) -> bool:

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import grpc
-from pydantic import SecretStr
 
 from neuroslot.assignment import Enrolment
 from neuroslot.files import write_atomically
@@ -19,7 +18,7 @@ from neuroslot.redis_server import free_port, redis_command
 from neuroslot.registry_client import RegistryClient
 from neuroslot.rpc import open_channel
 from neuroslot.service import port_error
-from neuroslot.settings import ADDRESSES_FILE, Settings, StackSettings
+from neuroslot.settings import ADDRESSES_FILE, Settings, StackSettings, as_variable
 from neuroslot.store import Store, StoreError
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, vision_pb2, vision_pb2_grpc
 from neuroslot_cli.stack.settings import UpSettings
@@ -157,12 +156,6 @@ class Plan:
 def own_service(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
     words = [word for flag, value in flags.items() for word in (f"--{flag.replace('_', '-')}", str(value))]
     return Service(name, [sys.executable, "-P", "-m", "neuroslot_cli", name, *words], is_ready)
-
-
-def as_variable(value: object) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
 
 
 def listens(host: str, port: int) -> bool:

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from neuroslot.settings import RIG_NAME, DataSettings, Port, Url
+from neuroslot.settings import RIG_NAME, DataSettings, Port, RedisUrl, Url
 
 
 class UpSettings(DataSettings):
@@ -20,7 +20,7 @@ class UpSettings(DataSettings):
     """The port of the pages and the API. All other ports are picked free."""
     host: str = "127.0.0.1"
     """The address on which the pages and the API listen; with --registry-url, vision and the controller."""
-    redis_url: SecretStr | None = None
+    redis_url: RedisUrl | None = None
     """A Redis to use in place of the embedded one."""
     registry_url: Url | None = None
     """Join this registry, and the Redis of --redis-url, as a further rig."""
