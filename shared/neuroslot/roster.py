@@ -63,7 +63,13 @@ class Roster(BaseModel):
         """The version that should drive."""
         if self.pinned is not None:
             return self.pinned
-        return self.candidates[0].version if mode is Mode.TRAIN and self.candidates else self.champion
+        on_trial = mode is Mode.TRAIN and self.candidates and not self._awaits_the_champion(self.candidates[0])
+        return self.candidates[0].version if on_trial else self.champion
+
+    def _awaits_the_champion(self, candidate: Form) -> bool:
+        """One that was promoted by hand must drive before a verdict, or any candidate would beat it unopposed."""
+        untried = bool(self.champions) and not self.champions[-1].recent
+        return untried and not candidate.trial.probe and len(candidate.recent) == candidate.trial.laps
 
     def enter(self, version: int, trial: Trial, reason: str) -> list[Change]:
         changes = [Change(kind=ChangeKind.ENTERED, version=version, reason=reason)]
@@ -107,6 +113,8 @@ class Roster(BaseModel):
         if failure:
             return self.reject(version, failure)
         candidate.add(lap_time_s)
+        if self._awaits_the_champion(candidate):
+            return []
         if verdict := judge_candidate(candidate, self.champions[-1] if self.champions else None):
             return (self.promote if verdict.promote else self.reject)(version, verdict.reason)
         return []

@@ -47,3 +47,13 @@ def test_a_candidate_that_crashes_is_out_and_an_outcome_counts_once():
     (change,) = roster.judge(Event(next(serials), 2, EventKind.CRASH, 0.4))
     assert (change.kind, change.version, roster.driver(Mode.TRAIN)) == (ChangeKind.REJECTED, 2, 1)
     assert "0.40" in change.reason
+
+
+@pytest.mark.parametrize(("candidate_s", "winner"), [(6.0, 1), (4.0, 2)])
+def test_a_champion_that_was_promoted_by_hand_sets_a_time_before_a_candidate_is_judged(candidate_s, winner):
+    roster, drivers = with_champions(1), []
+    roster.enter(2, Trial(laps=2), "new")
+    while roster.candidates:
+        drivers.append(version := roster.driver(Mode.TRAIN))
+        roster.judge(Lap(next(serials), version, {1: 5.0, 2: candidate_s}[version]))
+    assert (drivers, roster.champion) == ([2, 2, 1, 2], winner)
