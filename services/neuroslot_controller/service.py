@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import gc
-import logging
 import re
 import sys
 import threading
 import time
-from collections.abc import Callable
 
 from filelock import FileLock, Timeout
 
@@ -18,7 +16,7 @@ from neuroslot.errors import NeuroslotError
 from neuroslot.policies.kinds import warm_up_kinds
 from neuroslot.registry_client import RegistryClient
 from neuroslot.rpc import bind_server
-from neuroslot.service import Waiting, serve_metrics
+from neuroslot.service import Crew, Waiting, serve_metrics
 from neuroslot.store import Store
 from neuroslot.v1 import controller_pb2_grpc
 from neuroslot_controller.api import ControllerApi
@@ -32,8 +30,6 @@ from neuroslot_controller.power import Power
 from neuroslot_controller.settings import ControllerSettings
 
 SESSION_EPOCH_S = 1_780_000_000
-
-log = logging.getLogger(__name__)
 
 
 def serve(settings: ControllerSettings, stopping: threading.Event) -> None:
@@ -77,9 +73,9 @@ def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
     # The control thread must not wait long for the interpreter, nor for a collection of all that was imported.
     sys.setswitchinterval(0.0005)
     gc.freeze()
-    crew = _Crew(stopping)
+    crew = Crew(stopping)
     for job in (feed.run, watcher.run, power.run, narrate):
-        crew.start(job, stopping)
+        crew.start(job)
     writer = crew.start(journal.run, parked)
     server.start()
     try:
@@ -88,8 +84,7 @@ def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
         parked.set()
         writer.join(timeout=3)
         server.stop(grace=0.2).wait()
-    if crew.failed:
-        raise NeuroslotError("a thread of the controller failed, so power was cut; its traceback is above")
+    crew.raise_if_failed()
 
 
 def _wake_memory(settings: ControllerSettings) -> Memory:
@@ -100,24 +95,3 @@ def _wake_memory(settings: ControllerSettings) -> Memory:
     # The clock matters only if the memory was lost; one that is wrong is put right by the journal.
     memory.update(box=box, session=max(memory.now.session + 1, int(time.time()) - SESSION_EPOCH_S))
     return memory
-
-
-class _Crew:
-    """Daemon threads that stop the whole controller if one of them fails."""
-
-    def __init__(self, stopping: threading.Event) -> None:
-        self._stopping = stopping
-        self.failed = False
-
-    def start(self, job: Callable[[threading.Event], None], until: threading.Event) -> threading.Thread:
-        def guarded() -> None:
-            try:
-                job(until)
-            except Exception:
-                self.failed = True
-                self._stopping.set()
-                log.exception("%s failed", job.__qualname__)
-
-        thread = threading.Thread(target=guarded, name=job.__qualname__, daemon=True)
-        thread.start()
-        return thread

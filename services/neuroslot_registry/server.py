@@ -37,8 +37,7 @@ def run(settings: RegistrySettings, extend: Extension) -> None:
         gc.freeze()  # a full collection through everything imported would hold up a request for 50 ms
         log.info("serving on %s port %d", settings.host, settings.port)
         stopping.wait()
-    if service.failed:
-        raise SystemExit(1)
+    service.crew.raise_if_failed()
 
 
 @contextlib.contextmanager
@@ -73,7 +72,7 @@ def serving(settings: RegistrySettings, stopping: threading.Event, extend: Exten
         finally:
             stopping.set()
             server.should_exit = True
-            for thread in service.threads:
+            for thread in service.crew.threads:
                 thread.join(timeout=3)
 
 
@@ -82,8 +81,7 @@ def _listen(settings: RegistrySettings) -> socket.socket:
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=512)
     except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise port_error(settings.host, settings.port, "--port", cause) from error
+        raise port_error(settings.host, settings.port, "--port", error) from error
     # Connections inherit it. Without it a reply's body waits 40 ms for the acknowledgement of its header.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

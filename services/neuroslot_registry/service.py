@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from neuroslot.archive import rig_folder, stored_rigs
 from neuroslot.assignment import Enrolment
+from neuroslot.service import Crew
 from neuroslot.store import Store
 from neuroslot_registry.follower import Journals
 from neuroslot_registry.registry import Conflict, Registry
@@ -18,17 +19,13 @@ from neuroslot_registry.shelf import NotFound
 
 MOST_RIGS = 200
 
-Task = Callable[[threading.Event], None]
-
 log = logging.getLogger(__name__)
 
 
 class Service:
     def __init__(self, settings: RegistrySettings, stopping: threading.Event) -> None:
-        self.settings, self.token, self._stopping = settings, settings.api_token(), stopping
+        self.settings, self.token, self.crew = settings, settings.api_token(), Crew(stopping)
         self.journals = Journals(Store.connect(settings))
-        self.failed = False
-        self.threads: list[threading.Thread] = []
         self._enrolling = threading.Lock()
         self._watched: set[str] = set()
         self.rigs = {name: self._open(name) for name in dict.fromkeys([settings.rig, *stored_rigs(settings.data)])}
@@ -60,28 +57,16 @@ class Service:
             self._watch(self.rigs[name])
         return self.rigs[name]
 
-    def work(self, serve: Task) -> None:
-        """Start a thread for each task. Should one fail, all stop, so that a supervisor restarts the registry."""
+    def work(self, serve: Callable[[threading.Event], None]) -> None:
+        """Start a thread for `serve` and for each of the registry's own jobs."""
         for rig in self.rigs.values():
             self._watch(rig)
-        self._spawn(self.journals.run)
-        self._spawn(lambda stopping: keep_bounded(lambda: [rig.retention for rig in self.rigs.values()], stopping))
-        self._spawn(serve)
+        self.crew.start(self.journals.run)
+        self.crew.start(lambda stopping: keep_bounded(lambda: [rig.retention for rig in self.rigs.values()], stopping))
+        self.crew.start(serve)
 
     def _watch(self, rig: Rig) -> None:
         if rig.controller.address and rig.name not in self._watched:
             self._watched.add(rig.name)
-            self._spawn(rig.controller.watch)
-            self._spawn(rig.vision.watch)
-
-    def _spawn(self, task: Task) -> None:
-        def guarded() -> None:
-            try:
-                task(self._stopping)
-            except BaseException:
-                log.exception("stopping after an unexpected error")
-                self.failed = True
-                self._stopping.set()
-
-        self.threads.append(thread := threading.Thread(target=guarded, daemon=True))
-        thread.start()
+            self.crew.start(rig.controller.watch)
+            self.crew.start(rig.vision.watch)

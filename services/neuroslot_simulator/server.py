@@ -154,7 +154,7 @@ def serve(settings: SimulatorSettings, stopping: threading.Event) -> None:
             port, flag = settings.box_port, "--box-port"
             box = stack.enter_context(_BoxServer((host, port)))
         except OSError as error:
-            raise port_error(host, port, flag, str(error.strerror)) from error
+            raise port_error(host, port, flag, error) from error
         race = Race(rig, settings.seed, RIVAL_FROM_S if settings.rival else None, settings.marshal_s)
         http.rig = box.rig = LiveRig(race, Renderer(rig.track, HALL if settings.hall else Look(), settings.seed))
         gc.freeze()  # or a full collection would stall the camera

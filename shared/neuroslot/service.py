@@ -1,14 +1,17 @@
-"""What every service process needs: a log, a way to be stopped, and /metrics."""
+"""What every service process needs: a log, a way to be stopped, threads that fail together, and /metrics."""
 
 from __future__ import annotations
 
 import logging
 import signal
 import threading
+from collections.abc import Callable
 
 from prometheus_client import start_http_server
 
 from neuroslot.errors import NeuroslotError
+
+log = logging.getLogger(__name__)
 
 
 def begin_service(name: str) -> threading.Event:
@@ -22,7 +25,36 @@ def begin_service(name: str) -> threading.Event:
     return stopping
 
 
-def port_error(host: str, port: int, flag: str, cause: str = "it is in use") -> NeuroslotError:
+class Crew:
+    """Daemon threads that set `stopping` if one of them fails, so that a supervisor restarts the whole service."""
+
+    def __init__(self, stopping: threading.Event) -> None:
+        self._stopping = stopping
+        self.threads: list[threading.Thread] = []
+        self.failed = False
+
+    def start(self, job: Callable[[threading.Event], None], until: threading.Event | None = None) -> threading.Thread:
+        """The job is given the event at which it should end: `stopping`, unless another is named."""
+
+        def guarded() -> None:
+            try:
+                job(until or self._stopping)
+            except BaseException:
+                self.failed = True
+                self._stopping.set()
+                log.exception("stopping, since %s failed", job.__qualname__)
+
+        self.threads.append(thread := threading.Thread(target=guarded, name=job.__qualname__, daemon=True))
+        thread.start()
+        return thread
+
+    def raise_if_failed(self) -> None:
+        if self.failed:
+            raise NeuroslotError("a thread failed, so the service has stopped; its traceback is above")
+
+
+def port_error(host: str, port: int, flag: str, error: OSError | None = None) -> NeuroslotError:
+    cause = str(error.strerror).partition(" (")[0] if error else "it is in use"
     return NeuroslotError(
         f"cannot listen on {host} port {port}: {cause}; stop what holds it or pick another with {flag}"
     )
@@ -33,7 +65,7 @@ def serve_metrics(host: str, port: int) -> None:
     try:
         start_http_server(port, host)
     except OSError as error:
-        raise port_error(host, port, "--metrics-port", str(error.strerror)) from error
+        raise port_error(host, port, "--metrics-port", error) from error
 
 
 class Waiting:
@@ -44,5 +76,5 @@ class Waiting:
 
     def set(self, reason: str) -> None:
         if reason and reason != self.reason:
-            logging.getLogger(__name__).info("waiting for %s", reason)
+            log.info("waiting for %s", reason)
         self.reason = reason

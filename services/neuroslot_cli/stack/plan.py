@@ -50,7 +50,7 @@ class _Place(NamedTuple):
         try:
             socket.create_server(self).close()
         except OSError as error:
-            raise port_error(*self, flag, str(error.strerror).partition(" (")[0]) from error
+            raise port_error(*self, flag, error) from error
         return self
 
     def listens(self) -> bool:

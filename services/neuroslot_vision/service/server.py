@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import grpc
 
 from neuroslot.rpc import WORKERS, bind_server, require_token
-from neuroslot.service import Waiting, serve_metrics
+from neuroslot.service import Crew, Waiting, serve_metrics
 from neuroslot.v1 import vision_pb2 as pb
 from neuroslot.v1 import vision_pb2_grpc
 from neuroslot_vision.service.camera import Camera
@@ -69,12 +69,14 @@ def serve(settings: VisionSettings, stopping: threading.Event) -> None:
         gc.freeze()  # a full collection of all that numba and SciPy have loaded would cost several frames
         server.start()
         log.info("watching the camera %s, serving on %s:%d", camera.name, settings.host, settings.port)
-        threading.Thread(target=_keep_house, args=(pipeline, map_file, stopping), daemon=True).start()
+        crew = Crew(stopping)
+        crew.start(lambda until: _keep_house(pipeline, map_file, until))
         try:
             pipeline.run(stopping)
         finally:
             server.stop(grace=None)
             map_file.flush()
+    crew.raise_if_failed()
 
 
 def _keep_house(pipeline: Pipeline, map_file: MapFile, stopping: threading.Event) -> None:
