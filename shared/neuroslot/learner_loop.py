@@ -20,6 +20,7 @@ from neuroslot.policies.file import PolicyError, PolicyFile
 from neuroslot.records import TRANSITION, Outcome, Transitions
 from neuroslot.registry_client import RegistryAway, RegistryClient, RegistryRefusal
 from neuroslot.roster import Mode
+from neuroslot.runs import finite
 from neuroslot.service import Waiting
 from neuroslot.store import Chunk, Cursor, Scope, Store, StoreError
 
@@ -57,11 +58,10 @@ class _Pupil:
         self.cursor = chunk.cursor
         if chunk.scope != self.scope:
             return
-        floats = [name for name in TRANSITION.names or () if TRANSITION[name].kind == "f"]
-        finite = np.all([np.isfinite(chunk.transitions[name]) for name in floats], axis=0)
+        usable = finite(chunk.transitions)
         MISSED.inc(max(chunk.missed, 0))
-        REFUSED.inc(int(np.sum(~finite)))
-        self.transitions.append(chunk.transitions[finite])
+        REFUSED.inc(len(chunk.transitions) - len(usable))
+        self.transitions.append(usable)
         self.outcomes += chunk.outcomes
 
     def news(self, briefing: Briefing) -> News:

@@ -60,16 +60,8 @@ def temporary_server(data: Path, rig: str = "default") -> Iterator[Store]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0):
         store = Store.connect(StackSettings(data=data, rig=rig, redis_url=SecretStr(f"redis://127.0.0.1:{port}")))
         deadline_s = time.monotonic() + LOADING_S
-        while not _answers(store):
+        while not store.answers():
             if time.monotonic() > deadline_s:
                 raise StoreError(f"the Redis of {data} does not start; `neuroslot up` will say why")
             time.sleep(0.02)
         yield store
-
-
-def _answers(store: Store) -> bool:
-    try:
-        store.last_id()
-    except StoreError:
-        return False
-    return True

@@ -146,6 +146,13 @@ class Store:
                 return EntryId()
             return EntryId.parse(self.client.xinfo_stream(self.stream_key)["last-generated-id"])
 
+    def answers(self) -> bool:
+        try:
+            self.last_id()
+        except StoreError:
+            return False
+        return True
+
     def first_id(self) -> EntryId:
         """The oldest entry that is still there."""
         return next((EntryId.parse(name) for name, _ in self.entries(EntryId(), most=1)), EntryId())

@@ -4,7 +4,7 @@ import subprocess
 
 from neuroslot.redis_server import free_port, redis_command
 from neuroslot.settings import StackSettings
-from neuroslot.store import Store, StoreError
+from neuroslot.store import Store
 from support.waiting import wait_until
 
 
@@ -19,15 +19,8 @@ class RedisServer:
 
     def start(self):
         self.process = subprocess.Popen(redis_command(self.data, self.port), stdout=subprocess.DEVNULL)
-        wait_until(self._answers, "Redis to answer")
+        wait_until(self.store().answers, "Redis to answer")
 
     def kill(self):
         self.process.kill()
         self.process.wait()
-
-    def _answers(self):
-        try:
-            self.store().last_id()
-        except StoreError:
-            return False
-        return True

@@ -14,12 +14,12 @@ import grpc
 
 from neuroslot.assignment import Enrolment
 from neuroslot.files import write_atomically
-from neuroslot.redis_server import free_port, redis_command
+from neuroslot.redis_server import free_ports, redis_command
 from neuroslot.registry_client import RegistryClient
 from neuroslot.rpc import open_channel
 from neuroslot.service import port_error
 from neuroslot.settings import ADDRESSES_FILE, Settings, StackSettings, as_variable
-from neuroslot.store import Store, StoreError
+from neuroslot.store import Store
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, vision_pb2, vision_pb2_grpc
 from neuroslot_cli.stack.settings import UpSettings
 from neuroslot_cli.stack.supervisor import Service
@@ -54,10 +54,14 @@ class _Place(NamedTuple):
         return self
 
     def listens(self) -> bool:
-        return listens(self._reached_at, self.port)
+        try:
+            socket.create_connection((self._reached_at, self.port), timeout=1).close()
+        except OSError:
+            return False
+        return True
 
     def service(self, name: str, is_ready: Callable[[], bool] | None = None, **flags: object) -> Service:
-        return own_service(name, is_ready or self.listens, host=self.host, port=self.port, **flags)
+        return _own_service(name, is_ready or self.listens, host=self.host, port=self.port, **flags)
 
 
 class Plan:
@@ -66,9 +70,7 @@ class Plan:
         self._settings, joins = settings, settings.registry_url is not None
         if settings.box:
             open_box(settings.box)  # Opens nothing yet, but refuses a misspelt box before anything has started.
-        ports: set[int] = set()
-        while len(ports) < len(_PARTS):
-            ports |= {free_port()} - {settings.port, settings.redis_port}
+        ports = free_ports(len(_PARTS), reserved=(settings.port, settings.redis_port))
         self._at = at = {name: _Place(LOOPBACK, port) for name, port in zip(_PARTS, ports, strict=True)}
         if joins:
             at |= {name: at[name]._replace(host=settings.host) for name in _ASKED_BY_THE_REGISTRY}
@@ -106,7 +108,7 @@ class Plan:
             Store.connect(self.stack).last_id()
         else:
             command = redis_command(self.stack.data, at["redis"].port, at["redis"].host, self.stack.tls_files)
-            services.append(Service("redis", command, self._redis_answers))
+            services.append(Service("redis", command, Store.connect(self.stack).answers))
         if self._settings.registry_url:
             RegistryClient(self.stack).enrol(Enrolment())
         if self._settings.simulated:
@@ -128,7 +130,7 @@ class Plan:
         services = [at[name].service(name, ready[name], metrics_port=at[f"{name}-metrics"].port) for name in ready]
         if self._settings.learner:
             metrics = at["learner-metrics"]
-            services.append(own_service("learner", metrics.listens, host=metrics.host, metrics_port=metrics.port))
+            services.append(_own_service("learner", metrics.listens, host=metrics.host, metrics_port=metrics.port))
         return services
 
     def publish(self, services: Iterable[Service]) -> None:
@@ -145,25 +147,10 @@ class Plan:
         for name in (TARGETS_FILE, ADDRESSES_FILE):
             (self.stack.data / name).unlink(missing_ok=True)
 
-    def _redis_answers(self) -> bool:
-        try:
-            Store.connect(self.stack).last_id()
-        except StoreError:
-            return False
-        return True
 
-
-def own_service(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
+def _own_service(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
     words = [word for flag, value in flags.items() for word in (f"--{flag.replace('_', '-')}", str(value))]
     return Service(name, [sys.executable, "-P", "-m", "neuroslot_cli", name, *words], is_ready)
-
-
-def listens(host: str, port: int) -> bool:
-    try:
-        socket.create_connection((host, port), timeout=1).close()
-    except OSError:
-        return False
-    return True
 
 
 def _answers(call: Callable[..., object], request: object) -> bool:
