@@ -51,7 +51,7 @@ def check_port(host: str, port: int) -> Finding:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
-        return Finding(Verdict.FAIL, "port", str(port_error(host, port, "--port", os.strerror(error.errno or 0))))
+        return Finding(Verdict.FAIL, "port", str(port_error(host, port, "--port", error)))
     return Finding(Verdict.OK, "port", f"{port} is free for the pages")
 
 
