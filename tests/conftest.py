@@ -15,6 +15,7 @@ for name in [name for name in os.environ if name.startswith("NEUROSLOT_")]:
 @pytest.fixture(autouse=True, scope="session")
 def _keep_out_of_the_real_data_folder(tmp_path_factory):
     os.environ["NEUROSLOT_DATA"] = str(tmp_path_factory.mktemp("data"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import subprocess
 import time
 from collections.abc import Iterator
@@ -30,7 +29,7 @@ def open_store(settings: StackSettings, create: bool = False) -> Iterator[Store]
     """
     data = settings.data
     embedded = (data / "redis").is_dir() or (data / "valkey").is_dir()
-    if _names_its_own_redis(settings) or (not embedded and (data / "registry").is_dir()):
+    if settings.was_named("redis_url") or (not embedded and (data / "registry").is_dir()):
         yield Store.connect(settings)
         return
     if not (embedded or create):
@@ -44,12 +43,6 @@ def open_store(settings: StackSettings, create: bool = False) -> Iterator[Store]
         return
     with stack_lock, temporary_server(data, settings.rig) as store:
         yield store
-
-
-def _names_its_own_redis(settings: StackSettings) -> bool:
-    noted = settings.data / ADDRESSES_FILE
-    by_up = json.loads(noted.read_bytes()).get("redis_url") if noted.is_file() else None
-    return "redis_url" in settings.model_fields_set and settings.redis_url.get_secret_value() != by_up
 
 
 @contextmanager

@@ -133,8 +133,12 @@ class StackSettings(DataSettings):
     @model_validator(mode="before")
     @classmethod
     def _default_to_the_stack_in_the_data_folder(cls, given: dict[str, Any]) -> dict[str, Any]:
-        noted = Path(given.get("data", cls.model_fields["data"].default)) / ADDRESSES_FILE
-        return json.loads(noted.read_bytes()) | given if noted.is_file() else given
+        return _noted_addresses(Path(given.get("data", cls.model_fields["data"].default))) | given
+
+    def was_named(self, address: str) -> bool:
+        """Whether a person gave this setting, and neither its default nor the data folder's running stack."""
+        noted = _noted_addresses(self.data).get(address)
+        return address in self.model_fields_set and as_variable(getattr(self, address)) != noted
 
     def redis_password(self) -> str | None:
         path = self.data / "redis-password"
@@ -144,6 +148,11 @@ class StackSettings(DataSettings):
 class ServiceSettings(StackSettings):
     host: str = "127.0.0.1"
     """The address to listen on."""
+
+
+def _noted_addresses(data: Path) -> dict[str, Any]:
+    noted = data / ADDRESSES_FILE
+    return dict(json.loads(noted.read_bytes())) if noted.is_file() else {}
 
 
 def as_variable(value: object) -> str:

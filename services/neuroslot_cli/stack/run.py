@@ -15,6 +15,7 @@ from pathlib import Path
 from neuroslot.errors import NeuroslotError
 from neuroslot.registry_client import RegistryClient
 from neuroslot.settings import Settings
+from neuroslot_cli.stack.directory import listed
 from neuroslot_cli.stack.plan import Plan
 from neuroslot_cli.stack.settings import UpSettings
 from neuroslot_cli.stack.supervisor import GRACE_S, Supervisor
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: threading.Event) -> None:
     """Blocks until `stopping` is set. Raises NeuroslotError if any service cannot start."""
-    with _sole_stack(settings.data) as lock:
+    with _sole_stack(settings.data) as lock, listed(settings.data):
         plan, output = Plan(settings, passed_on), _Output(settings.data)
         supervisor = Supervisor(plan.environment, output.take, held=[lock])
         try:
