@@ -20,6 +20,8 @@ def begin_service(name: str) -> threading.Event:
     logging.getLogger("httpx").setLevel(logging.WARNING)
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number is signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN:
+            continue  # Under nohup it is meant to outlive the terminal.
         # A handler may interrupt a wait on the event while that holds its lock, so another thread sets it.
         signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
     return stopping

@@ -1,3 +1,6 @@
+import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -16,3 +19,18 @@ def test_a_thread_that_fails_stops_the_others_and_the_service(caplog):
     assert "ZeroDivisionError" in caplog.text
     with pytest.raises(NeuroslotError, match="a thread failed"):
         crew.raise_if_failed()
+
+
+@pytest.mark.parametrize(("prefix", "stops"), [([], True), (["nohup"], False)])
+def test_a_closed_terminal_stops_a_service_unless_it_runs_under_nohup(prefix, stops):
+    script = (
+        "import signal; from neuroslot.service import begin_service; stopping = begin_service('test');"
+        "signal.raise_signal(signal.SIGHUP); print(stopping.wait(1))"
+    )
+    ran = subprocess.run(
+        [*prefix, sys.executable, "-c", script],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    )
+    assert ran.stdout == f"{stops}\n"
