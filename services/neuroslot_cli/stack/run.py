@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import logging
-import logging.handlers
 import sys
 import threading
 import time
@@ -16,6 +14,7 @@ from neuroslot.errors import NeuroslotError
 from neuroslot.registry_client import RegistryClient
 from neuroslot.settings import Settings
 from neuroslot_cli.stack.directory import listed
+from neuroslot_cli.stack.output import Output
 from neuroslot_cli.stack.plan import Plan
 from neuroslot_cli.stack.settings import UpSettings
 from neuroslot_cli.stack.supervisor import GRACE_S, Supervisor
@@ -23,15 +22,12 @@ from neuroslot_controller.client import stop_controller
 from neuroslot_controller.memory import Memory
 from neuroslot_kiosk.access import kiosk_link
 
-LOG_BYTES = 5 * 2**20
-
-log = logging.getLogger(__name__)
-
 
 def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: threading.Event) -> None:
     """Blocks until `stopping` is set. Raises NeuroslotError if any service cannot start."""
     with _sole_stack(settings.data) as lock, listed(settings.data):
-        plan, output = Plan(settings, passed_on), _Output(settings.data)
+        plan, output = Plan(settings, passed_on), Output(settings.data)
+        output.take_over_logging()
         supervisor = Supervisor(plan.environment, output.take, held=[lock])
         try:
             foundations, registry, followers = plan.foundations(), plan.registry(), plan.followers()
@@ -86,19 +82,3 @@ def _sole_stack(data: Path) -> Iterator[int]:
                     raise NeuroslotError(f"a stack is already up on {data}; stop it, or give another --data") from error
                 time.sleep(0.1)
         yield lock.fileno()
-
-
-class _Output:
-    """Every line goes to a rotated file; the terminal gets the controller's story and everyone's warnings."""
-
-    def __init__(self, data: Path) -> None:
-        self._file = logging.handlers.RotatingFileHandler(data / "neuroslot.log", maxBytes=LOG_BYTES, backupCount=2)
-        logging.getLogger().addHandler(self._file)
-        logging.raiseExceptions = False  # A full disk must not fill the terminal with tracebacks.
-        self.shown = False
-
-    def take(self, service: str, line: str) -> None:
-        own = f" {service} " in line[:48]
-        self._file.handle(logging.makeLogRecord({"msg": line if own else f"{service}: {line}"}))
-        if self.shown and own and (service == "controller" or " INFO " not in line):
-            sys.stderr.write(f"{line}\n")
