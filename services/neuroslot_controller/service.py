@@ -16,7 +16,7 @@ from neuroslot.errors import NeuroslotError
 from neuroslot.policies.kinds import warm_up_kinds
 from neuroslot.registry_client import RegistryClient
 from neuroslot.rpc import bind_server
-from neuroslot.service import Crew, Waiting, serve_metrics
+from neuroslot.service import Crew, Waiting, open_patiently, serve_metrics
 from neuroslot.store import Store
 from neuroslot.v1 import controller_pb2_grpc
 from neuroslot_controller.api import ControllerApi
@@ -53,7 +53,7 @@ def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
     ports = Enrolment(controller_port=settings.port, vision_port=int(settings.vision_address.rpartition(":")[2]))
     watcher = OrderWatcher(RegistryClient(settings, ports), memory, wake)
     journal = Journal(Store.connect(settings), memory.now.session, feed.lane)
-    power = Power(box)
+    power = open_patiently(lambda: Power(box), stopping)
     control = Control(feed, watcher, power, journal, memory, settings.max_throttle)
 
     def warnings() -> list[str]:

@@ -5,11 +5,17 @@ from __future__ import annotations
 import logging
 import signal
 import threading
+import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from prometheus_client import start_http_server
 
 from neuroslot.errors import NeuroslotError
+
+T = TypeVar("T")
+
+LATE_DEVICE_S = 3.0
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +31,17 @@ def begin_service(name: str) -> threading.Event:
         # A handler may interrupt a wait on the event while that holds its lock, so another thread sets it.
         signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
     return stopping
+
+
+def open_patiently(open_device: Callable[[], T], stopping: threading.Event) -> T:
+    """Tries for a few seconds before it raises, since a device that was switched on with us may be a moment late."""
+    deadline_s = time.monotonic() + LATE_DEVICE_S
+    while True:
+        try:
+            return open_device()
+        except NeuroslotError:
+            if time.monotonic() > deadline_s or stopping.wait(0.25):
+                raise
 
 
 class Crew:

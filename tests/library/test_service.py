@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.service import Crew
+from neuroslot.service import Crew, open_patiently
 
 
 def test_a_thread_that_fails_stops_the_others_and_the_service(caplog):
@@ -34,3 +34,18 @@ def test_a_closed_terminal_stops_a_service_unless_it_runs_under_nohup(prefix, st
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
     )
     assert ran.stdout == f"{stops}\n"
+
+
+def test_a_device_that_is_a_moment_late_is_found_and_a_missing_one_is_named(monkeypatch):
+    absences = ["no such device"] * 2
+
+    def open_device():
+        if absences:
+            raise NeuroslotError(absences.pop())
+        return "open"
+
+    assert open_patiently(open_device, threading.Event()) == "open"
+    absences += ["no such device"] * 100
+    monkeypatch.setattr("neuroslot.service.LATE_DEVICE_S", 0.1)
+    with pytest.raises(NeuroslotError, match="no such device"):
+        open_patiently(open_device, threading.Event())

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import grpc
 
 from neuroslot.rpc import WORKERS, bind_server, require_token
-from neuroslot.service import Crew, Waiting, serve_metrics
+from neuroslot.service import Crew, Waiting, open_patiently, serve_metrics
 from neuroslot.v1 import vision_pb2 as pb
 from neuroslot.v1 import vision_pb2_grpc
 from neuroslot_vision.service.camera import Camera
@@ -62,7 +62,7 @@ class VisionService(vision_pb2_grpc.VisionServiceServicer):
 def serve(settings: VisionSettings, stopping: threading.Event) -> None:
     """Run until `stopping` is set. Raises NeuroslotError for a busy port, a missing camera or an unusable map."""
     server, map_file = bind_server(settings.host, settings.port, settings.link_keys()), MapFile(settings.data)
-    with Camera(settings) as camera:
+    with open_patiently(lambda: Camera(settings), stopping) as camera:
         pipeline = Pipeline(camera, map_file)
         serve_metrics(settings.host, settings.metrics_port)
         vision_pb2_grpc.add_VisionServiceServicer_to_server(VisionService(pipeline, settings.api_token()), server)
