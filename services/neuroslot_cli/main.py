@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import sys
 
 from neuroslot.errors import NeuroslotError
@@ -32,6 +33,13 @@ app = lazy_app(
     },
 )
 
+_REMEDIES = {
+    errno.ENOSPC: "; free some space on its disk",
+    errno.EDQUOT: "; free some space on its disk",
+    errno.EACCES: "; change its permissions, or name another place",
+    errno.EROFS: "; name a place that can be written",
+}
+
 
 def main() -> None:
     try:
@@ -41,4 +49,5 @@ def main() -> None:
     except OSError as error:
         if error.strerror is None:
             raise
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error.strerror}")
+        cause = f"{error.strerror}{_REMEDIES.get(error.errno or 0, '')}"
+        sys.exit(f"error: {error.filename}: {cause}" if error.filename else f"error: {cause}")

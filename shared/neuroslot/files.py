@@ -19,6 +19,9 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
             os.fsync(handle)
         draft.chmod(mode)
         draft.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # A failed write names no file, or only the draft.
+        raise
     finally:
         draft.unlink(missing_ok=True)
     sync(path.parent)
