@@ -60,6 +60,9 @@ class Journal:
             self._urgent.wait(FLUSH_S)
             self._urgent.clear()
         self.flush()
+        if self._sealed:
+            laps = sum(sealed.laps for sealed in self._sealed)
+            log.warning("%d transitions and %d laps are lost, since Redis never took them", self._buffered, laps)
 
     def flush(self) -> None:
         self._seal()

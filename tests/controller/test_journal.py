@@ -1,4 +1,5 @@
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -113,3 +114,13 @@ def test_a_restart_under_the_same_session_number_loses_nothing(redis_server):
     record(Journal(store, 7, circle), [0, 1])
     record(Journal(store, 7, circle), [2, 3])
     assert stored(store) == ([0, 1, 2, 3], 0)
+
+
+def test_what_redis_never_took_is_counted_when_the_controller_ends(redis_server, caplog):
+    journal, finished = Journal(redis_server.store(), 1, circle), threading.Event()
+    redis_server.kill()
+    journal.record(SCOPE, Lap(1, 1, 4.0))
+    record(journal, range(3))
+    finished.set()
+    journal.run(finished)
+    assert "3 transitions and 1 laps are lost" in caplog.text
