@@ -7,7 +7,9 @@ import psutil
 import pytest
 import redis
 
+from neuroslot.archive import rig_folder
 from neuroslot.store import Store
+from neuroslot_registry.registry import Registry
 from support.stack import lapping_stack, neuroslot, next_lap, upload_constant
 
 
@@ -93,3 +95,4 @@ def test_ctrl_c_cuts_power_first_and_leaves_no_process(stack):
     assert truth["power_changes"][-1]["cause"] == "command"
     assert stack.up.wait(timeout=30) == 0
     assert not any(process.is_running() for process in children)
+    assert not Registry(rig_folder(stack.data, "default")).view.assignment.running

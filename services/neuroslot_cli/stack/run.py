@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from neuroslot.errors import NeuroslotError
@@ -29,6 +29,7 @@ def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: thr
         plan, output = Plan(settings, passed_on), Output(settings.data)
         output.take_over_logging()
         supervisor = Supervisor(plan.environment, output.take, held=[lock])
+        is_open = False
         try:
             foundations, registry, followers = plan.foundations(), plan.registry(), plan.followers()
             plan.publish([*foundations, *registry, *followers])
@@ -38,12 +39,15 @@ def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: thr
             supervisor.wait_ready([*registry, *followers], stopping)
             if not stopping.is_set():
                 _open_for_business(settings, plan)
-                output.shown = True
+                output.shown = is_open = True
             while not stopping.wait(0.1):
                 supervisor.restart_the_dead()
         finally:
             output.shown = False
             stopped = stop_controller(plan.stack.controller_address, plan.stack.link_keys())
+            if is_open and stopping.is_set():
+                with suppress(NeuroslotError):  # It may hold a run that the controller has not heard of.
+                    RegistryClient(plan.stack).request("POST", "/run/stop")
             supervisor.end("controller")  # Redis stays until the controller has stored its last records.
             if not stopped and stopping.is_set():
                 Memory(settings.data).stop_run()
