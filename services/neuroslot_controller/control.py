@@ -39,10 +39,15 @@ class Control:
         self._ticked_s: float | None = None
         self._interrupted_run = memory.now.assignment.run
         self._resume_s = math.inf
-        self.stopped_run = memory.now.stopped_run
+        self._stopped_run = 0
         self.countdown_s = 0.0
         self.state: CarState | None = None
         """The newest, while it is fresh."""
+
+    @property
+    def stopped_run(self) -> int:
+        """No run up to this one may drive."""
+        return max(self._stopped_run, self._memory.now.stopped_run)
 
     def run(self, wake: threading.Event, stopping: threading.Event) -> None:
         try:
@@ -59,7 +64,7 @@ class Control:
     def stop(self) -> None:
         """Cut power and end the run. Called from other threads; blocks until it is done and on disk."""
         with self._turn:
-            self.stopped_run = max(self.stopped_run, self._watcher.orders.assignment.run)
+            self._stopped_run = max(self.stopped_run, self._watcher.orders.assignment.run)
             self.driver.halt("the run to be started")
             self.power.apply(0.0, time.monotonic())
         self._memory.update(stopped_run=self.stopped_run)

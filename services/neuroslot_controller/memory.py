@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -29,7 +30,7 @@ class Memory:
     def __init__(self, data: Path) -> None:
         self.folder = data / "controller"
         self._path = self.folder / "memory.json"
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self.warning = ""
         self.now = Remembered()
         try:
@@ -42,7 +43,14 @@ class Memory:
     def update(self, **changes: object) -> None:
         with self._lock:
             self.now = self.now.model_copy(update=changes)
+            self.heed_stop()
             self.write(self._path, self.now.model_dump_json().encode())
+
+    def heed_stop(self) -> None:
+        """Take in a stop that `neuroslot stop` left on disk while this controller was hung or still starting."""
+        with self._lock, suppress(OSError, ValidationError):
+            on_disk = Remembered.model_validate_json(self._path.read_bytes())
+            self.now = self.now.model_copy(update={"stopped_run": max(self.now.stopped_run, on_disk.stopped_run)})
 
     def stop_run(self) -> None:
         self.update(stopped_run=max(self.now.stopped_run, self.now.assignment.run))

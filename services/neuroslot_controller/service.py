@@ -61,10 +61,11 @@ def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
         box = power.trouble and f"the box: {power.trouble}"
         return [warning for warning in (box, *journal.warnings, watcher.warning, memory.warning, *refused) if warning]
 
-    def narrate(stopping: threading.Event) -> None:
-        """Off the control thread, since a log can block."""
+    def keep_house(stopping: threading.Event) -> None:
+        """Off the control thread, since a log or a disk can block."""
         waiting = Waiting()
         while not stopping.wait(0.2):
+            memory.heed_stop()
             waiting.set(control.driver.waiting_for)
 
     controller_pb2_grpc.add_ControllerServiceServicer_to_server(
@@ -74,7 +75,7 @@ def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:
     sys.setswitchinterval(0.0005)
     gc.freeze()
     crew = Crew(stopping)
-    for job in (feed.run, watcher.run, power.run, narrate):
+    for job in (feed.run, watcher.run, power.run, keep_house):
         crew.start(job)
     writer = crew.start(journal.run, parked)
     server.start()

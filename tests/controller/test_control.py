@@ -164,3 +164,14 @@ def test_an_error_in_the_box_halts_the_car_and_is_named(bench):
     bench.box.errors = ("the supply is too low",)
     assert bench.run(0.2) == 0
     assert "supply is too low" in bench.control.driver.waiting_for
+
+
+@pytest.mark.parametrize("next_use", [Memory.heed_stop, Memory.update])
+def test_a_stop_that_was_left_on_disk_while_the_controller_hung_ends_the_run(bench, tmp_path, next_use):
+    bench.memory.update(assignment=bench.watcher.orders.assignment)
+    Memory(tmp_path).stop_run()
+    next_use(bench.memory)
+    assert bench.run(0) == 0
+    assert Memory(tmp_path).now.stopped_run == bench.control.stopped_run == 1
+    bench.order(run=2)
+    assert bench.run(0.2) == 0.1
