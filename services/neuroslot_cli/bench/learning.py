@@ -77,9 +77,9 @@ def command(settings: BenchSettings) -> None:
     typer.echo(f"Median (best to worst) of {where}")
     lap = "lap / limit" if settings.rigs else "mean lap, s"
     typer.echo(COLUMNS.format("learner", "after", "crashes learning", lap, f"crashes in {terms.laps}", "round, s"))
-    for name, own in results.items():
+    for learner, own in results.items():
         for index, minutes in enumerate(terms.minutes):
-            typer.echo(_row(name, minutes, own, [result.scores[index] for result in own]))
+            typer.echo(_row(learner, minutes, own, [result.scores[index] for result in own]))
     if settings.plot:
         draw_curves(results, terms.minutes[-1], settings.plot)
 

@@ -71,7 +71,7 @@ class Layout:
         radius = CELLS / self.tightest
         gaps = np.diff(bends, prepend=bends[-1:] - CELLS)
         entries = np.sort((bends[gaps > SETTLING_RADII * radius] - round(0.2 * radius)) % CELLS)
-        return entries if len(entries) else np.abs(self.curvature).argmin(keepdims=True)
+        return entries if len(entries) else np.array([np.abs(self.curvature).argmin()])
 
 
 def reachable(limits: Floats, acceleration: float, deceleration: float) -> Floats:

@@ -33,6 +33,7 @@ SLOWER_AFTER_CRASH = 0.8
 OPEN_DOUBT = 0.4
 """With more doubt than this about grip, its limit has not been found yet."""
 BOLD_PROBES, BOLD_PROBE_S, BOLD_UNTIL_S = 12, 5.0, 600.0
+"""How many probes narrow down a magnet car's limit, for how long each at least, and within how much driving."""
 LONGEST_PROBING_S = 70.0
 """After this long a contender gets its turn, so that there is a decent champion whenever training stops."""
 FRUITLESS_PROBES = 4

@@ -12,11 +12,12 @@ from neuroslot.nps import neuralgic_density, position_bins
 from neuroslot.policies.dyna_car import CURVATURE, GRIP, SLIDE_CAP, SLIP_BIAS, Car
 from neuroslot.policies.file import PolicyFile, PolicyInfo
 from neuroslot.records import TICK_S, Floats
+from neuroslot_learner.dyna.belief import Belief
 from neuroslot_learner.dyna.layout import CELLS, PLACES, Layout
 from neuroslot_learner.dyna.logbook import RECENT_TICKS, Logbook, Run
 from neuroslot_learner.dyna.motor import Motor
 from neuroslot_learner.dyna.q_iteration import fit_values
-from neuroslot_learner.dyna.tyres import QUICKEST_SWING, Belief, Limits, Tyres
+from neuroslot_learner.dyna.tyres import QUICKEST_SWING, Limits, Tyres
 
 NPS_BIN_S = 0.08
 NPS_SIGMA, NPS_WINDOW = 3.0, 10

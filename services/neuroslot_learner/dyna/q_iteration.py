@@ -170,7 +170,7 @@ def _real_transitions(car: Car, course: Floats, runs: list[Run], density: Floats
     real = real[real[:, 1] > 0.5 * course[position_bins(real[:, 0], len(course)), PACE]]
     weights = pattern_weights(position_bins(real[:, 0], len(density)), density)
     real = real[draw_with_crashes(weights, real[:, 7] > 0, REAL_TRANSITIONS, rng)]
-    return real[np.argsort(real[:, 0])]
+    return np.asarray(real[np.argsort(real[:, 0])])
 
 
 @kernel

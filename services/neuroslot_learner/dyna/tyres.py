@@ -1,13 +1,13 @@
 """Infers how the car slides, and how much grip each bend has, with its uncertainty.
 
 Every pass is replayed at many grips. A slide pins its grip down, a clean pass bounds it from below, and a crash from
-above. Grip varies from pass to pass around its bend's, and from bend to bend around the car's, so one crash of a
-magnet car is news about the whole track.
+above.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +16,10 @@ from scipy.special import expit
 
 from neuroslot.policies.dyna_car import LEAST_HOLD, STEP_S, SUBSTEPS, Car, kernel, swing
 from neuroslot.records import Floats
+from neuroslot_learner.dyna.belief import OFFSETS, STEP, Belief, infer, log_chance
 from neuroslot_learner.dyna.layout import Layout
 from neuroslot_learner.dyna.passes import TELLING_SHARE, Pass, Passes
 
-STEP = 0.015
-OFFSETS = STEP * np.arange(-40, 66)
-"""The grips that are tried, as logarithms of their ratio to the hardest load that is known to hold."""
-WANDERS = {0.02: 0.2, 0.03: 0.4, 0.042: 0.3, 0.06: 0.09, 0.09: 0.01}
-"""How much grip may vary from pass to pass, and how likely each is before any evidence."""
-BEND_SPREADS = {0.02: 0.6, 0.05: 0.3, 0.11: 0.1}
 CRASH_SLIDE_RAD = 0.35
 FREAK = 1e-3
 """The chance of a pass that no grip explains: a knock, or a glitch in the picture."""
@@ -46,38 +41,6 @@ SHAPE_PRIORS = {  # median, and the deviation of the logarithm
 }
 """A car that hardly leans lets go suddenly, so swing and knee are stated relative to the lean at the limit."""
 QUICKEST_SWING = 150.0
-
-
-def _blur(spread: float) -> Floats:
-    """Row i is a normal distribution about grip i, with what falls off the grid kept at its edge."""
-    places = np.arange(-len(OFFSETS), 2 * len(OFFSETS))
-    blur = np.exp(-0.5 * ((places - np.arange(len(OFFSETS))[:, None]) * STEP / spread) ** 2)
-    blur = np.add.reduceat(blur, [0, *range(len(OFFSETS) + 1, 2 * len(OFFSETS))], axis=1)
-    return np.asarray(np.where(blur > 1e-30, blur, 0.0) / blur.sum(axis=1, keepdims=True))
-
-
-BLURS = {spread: _blur(spread) for spread in (*WANDERS, *BEND_SPREADS)}
-
-
-class Belief(NamedTuple):
-    grips: Floats
-    next_pass: Floats
-    """For each stretch, the chance that its next pass meets each grip."""
-    overall: Floats
-    """The chance of each grip being the car's."""
-
-    def grip(self, chance: float) -> Floats:
-        """For each stretch, the grip that a pass falls short of with this chance."""
-        return np.array([self._quantile(row, chance) for row in self.next_pass])
-
-    @property
-    def doubt(self) -> float:
-        """How far apart a low and a high guess of the car's grip lie, as a share."""
-        return self._quantile(self.overall, 0.85) / self._quantile(self.overall, 0.15) - 1
-
-    def _quantile(self, chances: Floats, chance: float) -> float:
-        below = np.log(np.cumsum(chances) + 1e-12)
-        return float(np.interp(np.log(chance), below, self.grips * (1 + STEP / 2)))
 
 
 class Limits(NamedTuple):
@@ -185,17 +148,7 @@ class Tyres:
         grips = self._held * np.exp(OFFSETS)
         evidence, weights = self._gather(passes), self._weigh(passes)
 
-        # However little the model makes of a crash or a plain slide, it rules out grips far above what was asked for.
-        possible, floors = np.ones((len(passes), len(grips))), np.full((len(passes), 1), FREAK)
-        slid_rad = 2 * self.parameters()["lean"] * self._held + 3 * self.passes.slip_noise + 0.02
-        for row, (one, end) in enumerate(zip(passes, evidence.ends, strict=True)):
-            slips_rad = np.abs(evidence.slips_rad[end - len(one.cells) : end])
-            if one.crashed or slips_rad.max() > slid_rad:
-                demand = _demand(one, len(slips_rad) if one.crashed else int(slips_rad.argmax()) + 1)
-                if demand > 0.7 * self._held:
-                    possible[row] = (1e-6 if one.crashed else 3 * FREAK) + expit(-np.log(grips / demand) / 0.025)
-                    floors[row] = 0.05
-        floors = floors * possible
+        possible, floors = self._bounds(passes, evidence, grips)
 
         def likelihoods(point: Floats) -> tuple[Floats, Floats]:
             misfits = np.zeros((len(passes), len(grips)))
@@ -212,35 +165,40 @@ class Tyres:
             bias = (calm_slip - self.parameters(point)["lean"] * calm_load) / CAMERA_BIAS_RAD
             prior = 0.5 * point @ point + 4 * math.log1p(bias**2)
             relative, least = likelihoods(point)
-            by_stretch = weights @ np.log(relative @ BLURS[self._wander].T)
-            return float(weights.sum(axis=0) @ least - _pool(by_stretch, 0.05)[0] + prior)
+            return float(weights.sum(axis=0) @ least - log_chance(relative, weights, self._wander) + prior)
 
         # The same work each round: a thorough search while there are few passes, and then a refinement.
-        evaluations = int(np.clip(SEARCH_TICKS / len(evidence.slips_rad), 50, 200))
-        tried = self._point + self._rng.normal(0, 0.8, (evaluations // 5, len(self._point)))
-        start = min([self._point, *tried], key=surprise)
-        steps = self._rng.choice([-1, 1], len(start)) * self._rng.uniform(0.3, 0.9)
-        options = {"maxfev": evaluations, "initial_simplex": start + np.vstack([0 * steps, np.diag(steps)])}
-        self._point = minimize(surprise, start, method="Nelder-Mead", options=options).x
-        belief = self._infer(grips, likelihoods(self._point)[0], weights)
-        self._grips = belief.grip(0.5)
+        self._search(surprise, int(np.clip(SEARCH_TICKS / len(evidence.slips_rad), 50, 200)))
+        belief = infer(grips, likelihoods(self._point)[0], weights)
+        self._grips, self._wander = belief.grip(0.5), belief.wander
         self.passes.forget(self._grips)
         return belief
 
-    def _infer(self, grips: Floats, likelihoods: Floats, weights: Floats) -> Belief:
-        """Average over how much grip varies between passes and between bends, by how well each explains the passes."""
-        scores, next_passes, overalls = [], [], []
-        for wander, wander_prior in WANDERS.items():
-            by_stretch = weights @ np.log(likelihoods @ BLURS[wander].T)
-            for spread, spread_prior in BEND_SPREADS.items():
-                score, overall, stretches = _pool(by_stretch, spread)
-                scores.append(score + np.log(wander_prior * spread_prior))
-                next_passes.append(stretches @ BLURS[wander])
-                overalls.append(overall)
-        shares = np.exp(np.array(scores) - max(scores))
-        shares /= shares.sum()
-        self._wander = list(WANDERS)[int(shares.reshape(len(WANDERS), -1).sum(axis=1).argmax())]
-        return Belief(grips, np.tensordot(shares, np.array(next_passes), 1), shares @ np.array(overalls))
+    def _search(self, surprise: Callable[[Floats], float], evaluations: int) -> None:
+        tried = self._point + self._rng.normal(0, 0.8, (evaluations // 5, len(self._point)))
+        start = min([self._point, *tried], key=surprise)
+        steps = self._rng.choice([-1, 1], len(start)) * self._rng.uniform(0.3, 0.9)
+        simplex = start + np.vstack([0 * steps, np.diag(steps)])
+        best = minimize(
+            surprise, start, method="Nelder-Mead", options={"maxfev": evaluations, "initial_simplex": simplex}
+        )
+        self._point = best.x
+
+    def _bounds(self, passes: list[Pass], evidence: _Evidence, grips: Floats) -> tuple[Floats, Floats]:
+        """However little the model makes of a crash or a plain slide, it rules out grips far above what was asked for.
+
+        Returns a factor on each pass's likelihood, and what is added to it for all that the model leaves out.
+        """
+        possible, floors = np.ones((len(passes), len(grips))), np.full((len(passes), 1), FREAK)
+        slid_rad = 2 * self.parameters()["lean"] * self._held + 3 * self.passes.slip_noise + 0.02
+        for row, (one, end) in enumerate(zip(passes, evidence.ends, strict=True)):
+            slips_rad = np.abs(evidence.slips_rad[end - len(one.cells) : end])
+            if one.crashed or slips_rad.max() > slid_rad:
+                demand = _demand(one, len(slips_rad) if one.crashed else int(slips_rad.argmax()) + 1)
+                if demand > 0.7 * self._held:
+                    possible[row] = (1e-6 if one.crashed else 3 * FREAK) + expit(-np.log(grips / demand) / 0.025)
+                    floors[row] = 0.05
+        return possible, floors * possible
 
     def _gather(self, passes: list[Pass]) -> _Evidence:
         cells = np.concatenate([one.cells for one in passes])
@@ -273,15 +231,3 @@ def _demand(one: Pass, end: int) -> float:
     """The most that bend and motor together asked of the tyres in the half second before a pass's tick `end`."""
     loads, pushes = np.hsplit(np.abs(one.forces[max(end - 7, 0) : end]), 2)
     return float(np.minimum(np.hypot(loads, pushes), loads / LEAST_HOLD).max())
-
-
-def _pool(log_likelihoods: Floats, spread: float) -> tuple[float, Floats, Floats]:
-    """From each stretch's own evidence: the log of its total chance, and the car's and each stretch's posterior."""
-    peaks = log_likelihoods.max(axis=1, keepdims=True)
-    own = np.exp(np.maximum(log_likelihoods - peaks, -60.0))
-    votes = own @ BLURS[spread].T
-    logs = np.log(votes).sum(axis=0)
-    overall = np.exp(np.maximum(logs - logs.max(), -200.0))
-    stretches = own * ((overall / votes) @ BLURS[spread])
-    score = float(peaks.sum() + logs.max() + np.log(overall.sum()))
-    return score, overall / overall.sum(), stretches / stretches.sum(axis=1, keepdims=True)

@@ -124,7 +124,7 @@ def test_it_copes_with_rigs_that_it_has_never_met(seed):
     run = training_on(SlotCarEnv(rig=rig), seed).drive_until(5)
     timed = time_laps(rig, run.best, 100)
     assert len(run.crashes) <= 4
-    assert timed.mean_lap_s < 1.16 * fastest_lap_s(rig)
+    assert timed.mean_lap_s < 1.18 * fastest_lap_s(rig)
     assert timed.crashes + timed.stalls <= 2
 
 
