@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from neuroslot.records import Floats
-from neuroslot_vision.geometry import Image, Points
+from neuroslot_vision.geometry import Homography, Image, Points
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -72,7 +72,7 @@ def score_poses(
     reduction: int,
     empty: Image,
     light: Image,
-    view: Floats,
+    view: Homography,
     probes: Image,
     points: Points,
     headings: Floats,
