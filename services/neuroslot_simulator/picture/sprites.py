@@ -9,7 +9,6 @@ from neuroslot_simulator.picture.look import Colour
 from neuroslot_simulator.track import Points
 
 GLASS = (48, 36, 30)
-RUBBER = (18, 18, 18)
 SKIN = (140, 170, 222)
 ARM_M = 1.6
 ARM_WIDTH_M = 0.075
