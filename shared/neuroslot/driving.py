@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from neuroslot.brake_test import FAILURE, BrakeTest
 from neuroslot.creep import MOVING_LENGTHS_PER_S, Creep
 from neuroslot.history import History
 from neuroslot.laps import LapTimer
@@ -64,6 +65,9 @@ class Driver:
         self.ticks = 0
         self._track_id = ""
         self._crashed = self._stuck = False
+        self._car_is_ours = True
+        """In doubt whenever the camera has had to search for it, until it has passed the brake test."""
+        self._wrong_car = False
         self._ample, self._lap_peak = min(AMPLE_THROTTLE, ceiling), 0.0
         self._clear_at_s = self._driven_at_s = -math.inf
         self._end_episode()
@@ -77,6 +81,7 @@ class Driver:
         self._standing_s = self._pushed_s = 0.0
         self._whole_lap = False
         self._timer.void()
+        self._brake_test = BrakeTest()
         if not keep_creeping:
             self._creep = Creep()
 
@@ -110,14 +115,16 @@ class Driver:
         self.waiting_for = waiting_for
 
     def retry(self) -> None:
-        """Try again with a car that did not move."""
-        self._stuck = False
+        """Try again with a car that did not move, or did not obey."""
+        self._stuck = self._wrong_car = False
 
     def _hindrance(self, state: CarState) -> str:
         """What the car must wait for, if anything."""
         if trouble := state.trouble or _implausible(state):
             self.halt(trouble, fault=trouble)
             return f"a usable picture ({trouble})"
+        if self._wrong_car:
+            return f"the run to be started again, since {FAILURE}"
         if state.status in (Status.OFF_TRACK, Status.LOST):
             self._on_crash(state)
         if state.status in (Status.OFF_TRACK, Status.LOST) or state.hand:
@@ -149,7 +156,7 @@ class Driver:
                 lap = Lap(self.take_serial(), self.seat.version, crossing.lap_time_s, 1, crossing.splits_s)
                 self._pit.record_outcome(lap)
                 self._ample = min(self._ample, max(self._lap_peak, LEAST_AMPLE_THROTTLE))
-            self._take_seat(self._pit.seat(), state)
+            self._take_seat(self._wanted(), state)
             self._whole_lap, self._lap_peak = True, self.throttle
 
     def _tick(self, state: CarState) -> None:
@@ -166,7 +173,8 @@ class Driver:
             self._record_step(last, state, crashed=False)
         self._last, self._driven_at_s = state, state.time_s
 
-        wanted = self._pit.seat() if mapped else Seat()
+        self._car_is_ours = mapped and (self._car_is_ours or self._brake_test.passed)
+        wanted = self._wanted()
         standing = abs(state.speed) < STANDING_LAPS_PER_S
         if last is None or standing or wanted.urgent or self.seat.version in (CREEP, HUMAN):
             self._take_seat(wanted, state)
@@ -174,14 +182,22 @@ class Driver:
         self.throttle = self._choose(state)
         self._history.apply(self.throttle)
         self._lap_peak = max(self._lap_peak, self.throttle)
-        if self._creep.failure:
+        if self._brake_test.failed:
+            self._wrong_car = True
+            self.halt(FAILURE, fault=FAILURE)
+        elif self._creep.failure:
             self._give_up(self._creep.failure)
         elif self.seat.policy is not None:
             self._watch_for_standstill(state, standing)
         elif not standing:
             self._release_steps()
 
+    def _wanted(self) -> Seat:
+        return self._pit.seat() if self._car_is_ours else Seat()
+
     def _choose(self, state: CarState) -> float:
+        if not self._car_is_ours and self._brake_test.lifts(state):
+            return 0.0
         if self.seat.policy is None:
             throttle = self._creep.throttle(state.lengths_per_s, TICK_S)
         else:

@@ -163,3 +163,26 @@ def test_a_stuck_car_is_cut_off_at_a_throttle_that_has_lapped_and_at_a_low_ceili
     assert set(scene.show(5, speed=0)) == {0}
     assert scene.pit.events(EventKind.STALL) == []
     assert scene.pit.transitions["speed"].min() > 0
+
+
+def just_mapped():
+    scene = Scene(seat(1, 0.9))
+    scene.show(2, Status.CALIBRATING, track_id="", lengths_per_s=1.0)
+    assert set(scene.show(0.5, speed=0.1, lengths_per_s=5.0)) == {0}
+    return scene
+
+
+def test_a_policy_takes_over_once_the_car_has_slowed_without_power():
+    assert just_mapped().show(0.3, speed=0.06, lengths_per_s=3.0)[-1] == 0.9
+
+
+def test_no_policy_drives_while_the_camera_follows_a_car_that_the_box_does_not_power():
+    scene = just_mapped()
+    assert set(scene.show(20, speed=0.1, lengths_per_s=5.0) + scene.show(3, speed=0, lengths_per_s=0)) == {0}
+    assert "other lane" in scene.driver.waiting_for
+    scene.driver.retry()
+    assert set(scene.show(5, speed=0.1, lengths_per_s=5.0)) == {0}
+
+
+def test_the_brake_test_does_not_strand_the_car_in_a_tunnel():
+    assert 0 < just_mapped().show(0.3, Status.HIDDEN, speed=0.1)[-1] < HIGHEST_THROTTLE
