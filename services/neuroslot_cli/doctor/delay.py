@@ -96,7 +96,7 @@ def _detail(frame: Frame) -> NDArray[np.float32]:
     grey = cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
     small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     spot, around = (cv2.blur(small, (size, size)) + np.float32(_BLACK_LEVELS) for size in (4, 8))
-    return np.divide(spot, around, dtype=np.float32)
+    return np.asarray(spot / around, np.float32)
 
 
 def _change(picture: NDArray[np.float32], before: NDArray[np.float32]) -> float:

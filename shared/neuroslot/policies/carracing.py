@@ -87,7 +87,8 @@ class Design(BaseModel):
         return shapes | _layer("head", len(self.actions) + layout.dueling, inputs)
 
     def _convolution_shapes(self) -> tuple[Shapes, int]:
-        layout, shapes, inputs, (height, width) = LAYOUTS[self.network], {}, self.stack, self.picture_shape
+        shapes: Shapes = {}
+        layout, inputs, (height, width) = LAYOUTS[self.network], self.stack, self.picture_shape
         for index, (channels, size, stride) in enumerate(layout.convolutions):
             shapes |= _layer(f"conv{index}", channels, inputs, size, size)
             inputs, height, width = channels, (height - size) // stride + 1, (width - size) // stride + 1
