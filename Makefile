@@ -1,8 +1,9 @@
 PYTHON ?= python3
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN = .venv/bin
-PIP = $(BIN)/pip install --quiet -c constraints.txt
-TORCH = $(shell grep '^torch==' constraints.txt)
+# Some pinned versions have no wheels past Python 3.14, so a newer Python takes the newest releases.
+PINNED = $(shell $(BIN)/python -c 'import sys; print("yes" * (sys.version_info < (3, 15)))')
+PIP = $(BIN)/pip install --quiet $(if $(PINNED),-c constraints.txt)
 STUBS ?= shared
 
 .PHONY: demo install test test-long lint format proto dashboards smoke lock
@@ -53,6 +54,6 @@ $(BIN)/pip:
 
 # PyPI's torch for Linux brings gigabytes of CUDA, so a local wheel comes first, then the CPU index.
 .venv/develops: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --no-deps --no-index $(TORCH) 2>/dev/null || $(PIP) --no-deps -i $(TORCH_INDEX) $(TORCH)
+	$(PIP) --no-deps --no-index torch 2>/dev/null || $(PIP) --no-deps -i $(TORCH_INDEX) torch
 	$(PIP) -e '.[bench,carracing,cluster,dev]'
 	touch $@ .venv/runs

@@ -42,16 +42,16 @@ def _on_this_machine(processes: int | None) -> Iterator[Workers]:
 
 @contextmanager
 def _on_ray(address: str) -> Iterator[Workers]:
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    try:
-        import ray
-    except ImportError as error:
-        raise NeuroslotError("--ray-address needs Ray: install neuroslot with the extra [cluster]") from error
     host, _, port = address.rpartition(":")
     try:  # Ray itself would keep trying for many minutes.
         socket.create_connection((host, int(port)), timeout=3).close()
     except (OSError, OverflowError) as error:
         raise NeuroslotError(f"no Ray cluster answers at {address}; start it with `ray start --head`") from error
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        import ray
+    except ImportError as error:
+        raise NeuroslotError("--ray-address needs Ray: install neuroslot with the extra [cluster]") from error
 
     def run(job: Callable[..., T], arguments: Iterable[Sequence[Any]]) -> Iterator[T]:
         stored_job = ray.put(job)
