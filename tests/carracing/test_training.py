@@ -10,12 +10,12 @@ from functools import partial
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from support.registry_rig import TOKEN, RegistryProcess, policy, settings_for
 
 from neuroslot import load_policy
 from neuroslot.redis_server import free_port
 from neuroslot_carracing import SHIPPED_POLICY
 from neuroslot_carracing.run_record import read_checkpoint
+from support.registry_rig import TOKEN, RegistryProcess, policy, settings_for
 from support.stack import neuroslot
 from support.waiting import ROOT, program, wait_until
 

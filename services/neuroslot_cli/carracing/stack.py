@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from neuroslot.cluster import workers
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
 from neuroslot.policies.carracing import TRACK_ID
-from neuroslot.redis_server import free_port, redis_command
+from neuroslot.redis_server import free_ports, redis_command
 from neuroslot.registry_client import RegistryClient
 from neuroslot.settings import ADDRESSES_FILE
 from neuroslot.store import Store
@@ -85,10 +85,7 @@ def _with_secrets(settings: CarRacingSettings) -> CarRacingSettings:
 
 
 def _own_foundations(settings: CarRacingSettings, data: Path) -> tuple[CarRacingSettings, list[Service]]:
-    ports: set[int] = set()
-    while len(ports) < 3:
-        ports.add(free_port())
-    redis_port, registry_port, unused_port = ports
+    redis_port, registry_port, unused_port = free_ports(3)
     addresses = {
         "rig": settings.rig,
         "redis_url": f"redis://{LOOPBACK}:{redis_port}",
@@ -105,14 +102,14 @@ def _own_foundations(settings: CarRacingSettings, data: Path) -> tuple[CarRacing
     settings = CarRacingSettings(**given)
     store, client = Store.connect(settings), RegistryClient(settings.model_copy(update={"rig": "default"}))
     return settings, [
-        Service("redis", redis, lambda: _succeeds(store.last_id)),
-        Service("registry", registry, lambda: _succeeds(client.assignment)),
+        Service("redis", redis, store.answers),
+        Service("registry", registry, lambda: _answers(client)),
     ]
 
 
-def _succeeds(call: Callable[[], object]) -> bool:
+def _answers(registry: RegistryClient) -> bool:
     try:
-        call()
+        registry.assignment()
     except NeuroslotError:
         return False
     return True
