@@ -38,7 +38,7 @@ def draw_curves(results: dict[str, list[Result]], minutes: float, path: Path) ->
     fastest_s = min((lap_s for runs in results.values() for run in runs for _, lap_s in run.laps), default=1.0)
     laps.set(ylabel="lap time, s", ylim=(0.93 * fastest_s, 1.9 * fastest_s))
     crashes.set(ylabel="crashes so far")
-    crashes.legend(frameon=False, loc="upper left")
+    figure.legend(frameon=False, loc="outside upper center", ncols=len(results))
     for axes in (laps, crashes):
         axes.set(xlabel="minutes of driving", xlim=(0, minutes))
         axes.spines[["top", "right"]].set_visible(False)

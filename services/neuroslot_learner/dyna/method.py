@@ -52,6 +52,8 @@ class DynaNfq:
         self._model = Model(self._layout, rng)
         self._schedule = Schedule()
         self._contended_at = self._bold_probes = 0
+        self._suspect: int | None = None
+        """The champion, if the last round found it unsafe."""
         self._probed_loads: deque[float] = deque(maxlen=FRUITLESS_PROBES)
 
     def learn(self, news: News, policies: Policies) -> dict[str, float] | None:
@@ -79,7 +81,7 @@ class DynaNfq:
             policy, q_error = knowledge.plan(margins.safe(), self._rng)
             contender = self._contender(policy, knowledge, margins, roster, policies)
             version = policies.submit(contender) if contender else None
-            self._schedule.done(version, REST_SHARE * logbook.ticks * TICK_S)
+            self._schedule.done(version, 0.0 if self._suspect else REST_SHARE * logbook.ticks * TICK_S)
         return {"q": q_error, "speed": knowledge.speed_error}
 
     def _scout(self) -> PolicyFile:
@@ -114,9 +116,12 @@ class DynaNfq:
         """The policy with the terms of its trial, unless in today's model the champion is as fast and still safe."""
         ours, likely = DynaPolicy(policy), margins.likely()
         lap_s, relieves = rehearse(ours, knowledge.car, likely).lap_s, None
+        suspected, self._suspect = self._suspect, None
         if champion_file := _fetch(roster.champion, policies):
             champion = build_policy(champion_file)
-            if roster.champions[-1].failures or margins.riskier(champion, than=ours):
+            # One odd fit must not cost a good champion its place, so the next round has to agree.
+            self._suspect = roster.champion if margins.riskier(champion, than=ours) else None
+            if roster.champions[-1].failures or suspected == self._suspect == roster.champion:
                 relieves = roster.champion
             elif lap_s > rehearse(champion, knowledge.car, likely).lap_s * (1 - WORTH_A_TRIAL):
                 return None

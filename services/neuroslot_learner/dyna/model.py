@@ -45,8 +45,11 @@ class Knowledge(NamedTuple):
 
     @property
     def lean_rad(self) -> float:
-        """How much the car leans at the hardest load that it has held: all the warning that it gives."""
-        return self.car.lean * self.limits.held_load
+        """How much the car leans at the hardest load that it has held: all the warning that it gives.
+
+        At a steady racing pace the fit cannot tell lean from slide, but a car that slides in every bend does warn.
+        """
+        return max(self.car.lean * self.limits.held_load, 0.35 * self.limits.usual_slip_rad)
 
     @property
     def suddenness(self) -> float:

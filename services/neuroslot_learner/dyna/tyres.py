@@ -52,6 +52,8 @@ class Limits(NamedTuple):
     """Below any at which the car left its slot without a slide, as when it tips. Infinite if it never has."""
     widest_slip_rad: float
     """The most that it has slipped and stayed on."""
+    usual_slip_rad: float
+    """The widest slip of a typical recent pass."""
     crash_slip_rad: float
     """About where its slides have ended in a crash. Infinite if none has."""
     unforgiving: bool
@@ -110,7 +112,7 @@ class Tyres:
         self._held = layout.creep_speed**2 * layout.tightest
         """The hardest load that is known to hold."""
         self._grips = np.full(layout.stretches, np.inf)
-        self._widest_slip_rad = 0.0
+        self._widest_slip_rad = self._usual_slip_rad = 0.0
 
     def parameters(self, point: Floats | None = None) -> dict[str, float]:
         values = self._medians * np.exp(self._spreads * np.clip(self._point if point is None else point, -3.5, 2.5))
@@ -135,7 +137,9 @@ class Tyres:
         crash_slip_rad = np.quantile(slid, 0.3) if slid else np.inf
         unforgiving = any(one.crashed and np.abs(one.slips_rad[-3:]).max() < 0.2 for one in self.passes.all)
         highest_load = float(min(tipped, default=np.inf))
-        return Limits(self._held, highest_load, self._widest_slip_rad, float(crash_slip_rad), unforgiving)
+        return Limits(
+            self._held, highest_load, self._widest_slip_rad, self._usual_slip_rad, float(crash_slip_rad), unforgiving
+        )
 
     def fit(self, car: Car) -> Belief | None:
         """None until the car has been through a bend."""
@@ -209,6 +213,7 @@ class Tyres:
         crashed = np.array([one.crashed for one in passes])
         sustained = np.abs(np.convolve(slips_rad, np.ones(3) / 3)[1:-1])
         self._widest_slip_rad = float(sustained[~np.repeat(crashed, lengths)].max(initial=0.0))
+        self._usual_slip_rad = float(np.median(np.maximum.reduceat(sustained, np.cumsum(lengths) - lengths)[-30:]))
         # The model is cruder the wider the slide, and grip changes within a pass too.
         precisions = visible / (self.passes.slip_noise**2 + 0.015**2 + (0.25 * sustained) ** 2)
         peak_loads, calm_loads = np.array([one.peak_load for one in passes]), self.passes.calm_load[cells]
