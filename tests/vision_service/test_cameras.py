@@ -4,7 +4,7 @@ from urllib.parse import quote
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from neuroslot.errors import NeuroslotError
@@ -87,6 +87,7 @@ def test_a_camera_that_cannot_be_opened_gives_the_cause_and_never_its_password(a
 
 
 @given(st.text("/?#@:%&= ", max_size=3), st.sampled_from(["rtsp://u:{}@cam:554/s", "http://cam/v?pwd={}", "u:{}@cam"]))
+@example("://", "u:{}@cam")
 def test_no_part_of_an_unescaped_password_is_shown(middle, address):
     name = public_name(address.format(f"123{middle}secret"))
     assert "123" not in name

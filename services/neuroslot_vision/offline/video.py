@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -23,8 +22,7 @@ class Video:
         self.path = path
         with path.open("rb"):  # so that a missing or forbidden file is reported as such
             pass
-        # FFmpeg and OpenCV would otherwise print their own complaints around our one line.
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+        # OpenCV would otherwise print its own complaints around our one line.
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
         capture = self._open()
         readable, first = capture.read()

@@ -152,8 +152,7 @@ def _shortfalls(capture: cv2.VideoCapture, settings: CameraSettings) -> list[str
 
 
 def _open(address: str | int, backend: int, *parameters: int) -> cv2.VideoCapture:
-    # OpenCV and FFmpeg would print the address, with its password, beside our own one-line errors.
+    # OpenCV would print the address, with its password.
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
     os.environ["OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT"] = f"{OPEN_TIMEOUT_S:.0f}"
     return cv2.VideoCapture(address, backend, parameters)

@@ -46,7 +46,7 @@ class Source(Protocol):
 def public_name(address: str) -> str:
     """An address that is safe to show. Cameras take passwords before the host, in the path and in the query."""
     scheme, is_url, rest = address.partition("://")
-    if not is_url:
+    if not (is_url and scheme.isalnum()):
         return address if Path(address).exists() or not re.search("[@?=]", address) else "given"
     authority, *tail = re.split("[/?#]", rest, maxsplit=1)
     host = authority.rpartition("@")[2]
