@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from neuroslot.data_folder import occupy
 from neuroslot.errors import NeuroslotError
+from neuroslot.policies.kinds import warm_up_kinds
 from neuroslot.service import begin_service, port_error
 from neuroslot_registry.api.app import build_app
 from neuroslot_registry.service import Service
@@ -34,6 +35,7 @@ def run(settings: RegistrySettings, extend: Extension) -> None:
     with contextlib.suppress(ValueError):  # Each rig holds about ten files and sockets open.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     with serving(settings, stopping, extend) as service:
+        warm_up_kinds()  # while it already serves; otherwise the first upload would wait for the kernels, in mid-race
         gc.freeze()  # a full collection through everything imported would hold up a request for 50 ms
         log.info("serving on %s port %d", settings.host, settings.port)
         stopping.wait()
