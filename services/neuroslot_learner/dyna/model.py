@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroslot.nps import neuralgic_density, position_bins
-from neuroslot.policies.dyna_car import CURVATURE, GRIP, SLIDE_CAP, SLIP_BIAS, Car
+from neuroslot.policies.dyna_car import CURVATURE, GRIP, SEEN, SLIDE_CAP, SLIP_BIAS, Car
 from neuroslot.policies.file import PolicyFile, PolicyInfo
 from neuroslot.records import TICK_S, Floats
 from neuroslot_learner.dyna.belief import Belief
@@ -25,6 +25,7 @@ CAUTION = 0.03
 """The share of grip and slide that one crash takes from the place where it happened."""
 CAUTION_HALF_LIFE_S = 1200.0
 ENTRY_MARGIN_S, EXIT_MARGIN_S, UNFORGIVING_EXIT_MARGIN_S = 0.012, 0.03, 0.045
+BLIND_GRIP, BLIND_AFTER_S = 0.85, 0.3
 NEAR_MISS_RAD = 0.43
 NEAR_MISS_BLAME = 0.5
 FEATURES = ("position", "speed", "slide")
@@ -73,6 +74,9 @@ class Knowledge(NamedTuple):
         nearby = np.array([np.roll(curvature, shift) for shift in range(-early, late + 1)])
         course[:, CURVATURE] = np.take_along_axis(nearby, np.abs(nearby).argmax(axis=0, keepdims=True), axis=0)[0]
         course[:, GRIP] = grips[self.layout.stretch_of_cell] * (1 - CAUTION) ** crashes
+        # In a tunnel, and until the observer has caught up after it, speed is a guess.
+        blind = [np.roll(course[:, SEEN] < 0.5, shift) for shift in range(round(BLIND_AFTER_S * cells_per_s) + 1)]
+        course[np.any(blind, axis=0), GRIP] *= BLIND_GRIP
         course[:, SLIDE_CAP] = slide_cap_rad * (1 - 3 * CAUTION) ** crashes
         return course
 
