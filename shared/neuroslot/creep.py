@@ -7,6 +7,8 @@ import math
 PACE_LENGTHS_PER_S = 5.0
 """About 0.75 m/s for a 1:32 car: a third of what the tightest Carrera bend allows."""
 MOVING_LENGTHS_PER_S = 0.7
+RUSHING = 0.15
+"""This share over the pace, the throttle comes down faster."""
 HIGHEST_THROTTLE = 0.45
 RAMP_PER_S = 0.14
 BLIND_S = 2.0
@@ -30,8 +32,11 @@ class Creep:
         if lengths_per_s > MOVING_LENGTHS_PER_S:
             self._has_moved, self._in_vain_s = True, 0.0
             shortfall = max(-2.0, 1 - lengths_per_s / PACE_LENGTHS_PER_S)
-            self._base = min(max(self._base + 0.1 * shortfall * elapsed_s, 0.0), HIGHEST_THROTTLE)
-            self._throttle = min(max(self._base + 0.08 * min(shortfall, 0.0), 0.0), HIGHEST_THROTTLE)
+            # A car that is noticed late has too much power by then. It must lose that at once, or vision takes it for
+            # one that somebody else drives.
+            rate = 0.1 if shortfall > -RUSHING else 0.35
+            self._base = min(max(self._base + rate * shortfall * elapsed_s, 0.0), HIGHEST_THROTTLE)
+            self._throttle = min(max(self._base + 0.12 * min(shortfall, 0.0), 0.0), HIGHEST_THROTTLE)
         elif self._has_moved and math.isnan(lengths_per_s):
             self._in_vain_s += elapsed_s
             if self._in_vain_s > BLIND_S:

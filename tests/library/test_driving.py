@@ -186,3 +186,16 @@ def test_no_policy_drives_while_the_camera_follows_a_car_that_the_box_does_not_p
 
 def test_the_brake_test_does_not_strand_the_car_in_a_tunnel():
     assert 0 < just_mapped().show(0.3, Status.HIDDEN, speed=0.1)[-1] < HIGHEST_THROTTLE
+
+
+@pytest.mark.parametrize("gain", [25, 40, 70])
+@pytest.mark.parametrize("noticed_at", [0.25, 0.3, 0.36])
+def test_a_car_that_is_noticed_late_is_back_to_a_creep_within_a_second_and_a_half(gain, noticed_at):
+    scene, throttle, paces, since = Scene(), 0.0, [0.0] * 10, 0
+    while since < 8 * 60:
+        since += bool(since or throttle >= noticed_at)
+        seen = paces[-10] if since else math.nan
+        (throttle,) = scene.show(0, Status.CALIBRATING, speed=0, track_id="", lengths_per_s=seen)
+        paces.append(max(0.0, paces[-1] + (gain * (throttle - 0.03) - paces[-1]) / 0.55 / 60))
+    assert max(paces[-(since - 90) :]) < 1.25 * PACE_LENGTHS_PER_S
+    assert paces[-1] == pytest.approx(PACE_LENGTHS_PER_S, rel=0.1)
