@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 import sys
 
 from neuroslot.errors import NeuroslotError
@@ -42,6 +43,7 @@ _REMEDIES = {
 
 
 def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Otherwise gRPC remarks on every peer that says goodbye.
     try:
         app(prog_name="neuroslot")
     except NeuroslotError as error:
