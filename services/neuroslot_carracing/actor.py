@@ -14,6 +14,7 @@ import torch
 
 from neuroslot import wire
 from neuroslot.assignment import Assignment
+from neuroslot.learner_loop import absentee
 from neuroslot.policies.carracing_network import Network
 from neuroslot.records import TRANSITION, Lap
 from neuroslot.registry_client import RegistryAway, RegistryClient, RegistryRefusal
@@ -65,7 +66,7 @@ class Actor:
                 busy = self.step()
                 waiting.set("" if self._driver else "the run to be started, and a policy")
             except (StoreError, RegistryAway, RegistryRefusal) as error:
-                waiting.set(f"{'Redis' if isinstance(error, StoreError) else 'the registry'}: {error}")
+                waiting.set(absentee(error))
                 busy, self._assignment, self._on_trial = False, Assignment(revision=-1), 0
             if not busy:
                 self._stopping.wait(POLL_S if waiting.reason else 0.02)

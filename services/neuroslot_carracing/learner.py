@@ -14,7 +14,7 @@ from redis.exceptions import LockError
 
 from neuroslot.assignment import Assignment
 from neuroslot.errors import NeuroslotError
-from neuroslot.learner_loop import NO_CHANGES
+from neuroslot.learner_loop import NO_CHANGES, absentee
 from neuroslot.policies.carracing_sight import Singles
 from neuroslot.policies.file import PolicyFile
 from neuroslot.records import Lap
@@ -84,7 +84,7 @@ class Learner:
                         self._keep_house()
                     self._learn_or_read(stopping)
                 except (StoreError, RegistryAway) as error:
-                    self.waiting.set(f"{'Redis' if isinstance(error, StoreError) else 'the registry'}: {error}")
+                    self.waiting.set(absentee(error))
                     stopping.wait(POLL_S)
             record.finished = not stopping.is_set()
             with contextlib.suppress(StoreError, RegistryAway):

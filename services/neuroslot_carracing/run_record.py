@@ -10,7 +10,7 @@ import safetensors.numpy
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, unknown_format
 from neuroslot.files import write_atomically
 from neuroslot.policies.carracing_sight import Singles
 from neuroslot.policies.file import PolicyFile
@@ -91,7 +91,7 @@ def read_checkpoint(folder: Path) -> tuple[RunRecord, dict[str, Singles]]:
         with safe_open(path, "numpy") as file:
             described = json.loads(file.metadata()["neuroslot"])
         if (version := described["format_version"]) != FORMAT_VERSION:
-            raise NeuroslotError(f"{path} has format {version} and this neuroslot reads {FORMAT_VERSION}; upgrade it")
+            raise NeuroslotError(unknown_format(path, version, FORMAT_VERSION))
         return RunRecord.model_validate(described), safetensors.numpy.load_file(path)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise NeuroslotError(f"{path} is damaged, or not a checkpoint; delete it and train again") from error

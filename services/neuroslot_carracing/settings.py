@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from neuroslot.cluster import ClusterSettings
-from neuroslot.settings import Port, ServiceSettings
+from neuroslot.settings import RIG_NAME, Port, ServiceSettings
 
 RIG = "carracing"
 
@@ -21,7 +21,7 @@ class CarRacingSettings(ClusterSettings, ServiceSettings):
     """Processes that drive. One keeps a learner on a CPU busy; a GPU takes more."""
     join: bool = False
     """Use the Redis and registry of a running stack, found by --data or by the URLs. Otherwise it starts its own."""
-    rig: str = Field(RIG, pattern=r"^[A-Za-z0-9_-]{1,32}$")
+    rig: str = Field(RIG, pattern=RIG_NAME)
     """The name that the registry knows this run's policies by."""
     metrics_port: Port | None = None
     """Serve the learner's /metrics on this port."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, unknown_format
 from neuroslot_kiosk.names import identity, spreadsheet_text
 
 FORMAT_VERSION = 1
@@ -107,7 +107,7 @@ class Entries:
             self._database.row_factory = sqlite3.Row
             version = self._query("PRAGMA user_version")[0][0]
             if version > FORMAT_VERSION:
-                raise NeuroslotError(f"{path} has format {version}, which is newer than this neuroslot; upgrade it")
+                raise NeuroslotError(unknown_format(path, version, FORMAT_VERSION))
             # With this, and no write-ahead log, a name that the operator removes is gone from the file.
             self._database.executescript("PRAGMA secure_delete = ON;" + ("" if version else _SCHEMA))
         except (OSError, sqlite3.Error) as error:

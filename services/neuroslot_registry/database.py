@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, unknown_format
 
 FORMAT_VERSION = 1
 FILE_NAME = "registry.sqlite"
@@ -39,9 +39,7 @@ class Database:
             self._writer = self._connect()
             (version,) = self._writer.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
-                raise StorageError(
-                    f"{self.path} has format {version} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
-                )
+                raise StorageError(unknown_format(self.path, version, FORMAT_VERSION))
             self._writer.executescript("PRAGMA journal_mode = WAL")
             self.is_new = version == 0
             if self.is_new:

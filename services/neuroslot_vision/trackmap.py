@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, unknown_format
 from neuroslot.lane import LaneMap
 from neuroslot_vision.appearance import CANVAS, Appearance
 from neuroslot_vision.course import SMOOTHING, Course
@@ -59,7 +59,7 @@ class TrackMap:
         try:
             arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))
             if (version := int(arrays["format"])) != FORMAT:
-                raise NeuroslotError(f"the track map has format {version}, not {FORMAT}; upgrade neuroslot")
+                raise NeuroslotError(unknown_format("the track map", version, FORMAT))
             reference = cv2.imdecode(arrays["reference"], cv2.IMREAD_COLOR)
             if reference is None:
                 raise ValueError("its picture does not decode")

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from filelock import FileLock
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, unknown_format
 from neuroslot.files import write_atomically
 from neuroslot.offline import open_store
 from neuroslot.records import TRANSITION, Event, EventKind, Lap, Outcome
@@ -74,9 +74,7 @@ class Archive:
         try:
             described = json.loads(pl.read_parquet_metadata(part)["neuroslot"])
             if (version := described["format_version"]) != FORMAT_VERSION:
-                raise NeuroslotError(
-                    f"{part} has format {version} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
-                )
+                raise NeuroslotError(unknown_format(part, version, FORMAT_VERSION))
             transitions = pl.read_parquet(part, glob=False)
             outcomes = pl.read_parquet(part.with_name(part.name.replace("transitions", "outcomes")), glob=False)
         except (pl.exceptions.PolarsError, KeyError, FileNotFoundError) as error:

@@ -43,6 +43,11 @@ LOSSES = Gauge("neuroslot_learner_loss", "The last round's losses", ["name"])
 log = logging.getLogger(__name__)
 
 
+def absentee(error: StoreError | RegistryAway | RegistryRefusal) -> str:
+    """Completes "waiting for ..."."""
+    return f"{'Redis' if isinstance(error, StoreError) else 'the registry'}: {error}"
+
+
 @dataclass
 class _Pupil:
     """A method, and what it has yet to be told."""
@@ -93,7 +98,7 @@ class LearnerLoop:
             try:
                 self.waiting.set(self.step())
             except (StoreError, RegistryAway, RegistryRefusal) as error:
-                self.waiting.set(f"{'Redis' if isinstance(error, StoreError) else 'the registry'}: {error}")
+                self.waiting.set(absentee(error))
             if self.waiting.reason:
                 self._stopping.wait(POLL_S / 2)
 
@@ -150,7 +155,7 @@ class LearnerLoop:
             try:
                 version = self._registry.upload(policy, self._scope)
             except RegistryAway as error:
-                self.waiting.set(f"the registry: {error}")
+                self.waiting.set(absentee(error))
                 if self._stopping.wait(POLL_S):
                     raise
             else:

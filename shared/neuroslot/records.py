@@ -18,6 +18,8 @@ CREEP = 0
 HUMAN = -1
 """The `driver` of a record made by a person."""
 
+TRACK_ID_PATTERN = r"^[A-Za-z0-9]{1,64}$"
+
 Floats: TypeAlias = NDArray[np.float64]
 
 

@@ -18,7 +18,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from neuroslot import wire
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, unknown_format
 from neuroslot.lane import LaneMap
 from neuroslot.records import Outcome, Transitions
 from neuroslot.settings import StackSettings
@@ -211,9 +211,7 @@ class Store:
         )
         for (_, version, scope), run in runs:
             if int(version) != FORMAT_VERSION:
-                raise StoreError(
-                    f"the journal has format {int(version)} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
-                )
+                raise StoreError(unknown_format("the journal", int(version), FORMAT_VERSION))
             try:
                 chunk = _chunk(list(run), scope, cursor)
             except (DecodeError, KeyError, ValueError) as error:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from neuroslot_cli.stack.invocation import invocation
 
 BUCKET = "neuroslot_controller_latency_seconds_bucket{"
 
@@ -30,7 +31,7 @@ def command(seconds: Annotated[float, typer.Option(min=5, max=3600, help="For ea
         stack.wait(lambda: stack.get("/status")["champion_version"], "a champion", timeout_s=180)
         typer.echo(f"{'':<18}{'p50':>12}{'p99':>12}{'ticks':>8}{'missed':>8}")
         # The live learner rests between rounds, so a second one trains beside it without a pause.
-        train = [sys.executable, "-m", "neuroslot_cli", "train", "--minutes", "1440", "--out", f"{folder}/train"]
+        train = invocation("train", minutes=1440, out=f"{folder}/train")
         with subprocess.Popen(train, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as trainer:
             try:
                 os.setpriority(os.PRIO_PROCESS, trainer.pid, stack.processes()["learner"].nice())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +19,7 @@ from neuroslot.errors import NeuroslotError
 from neuroslot.redis_server import free_port
 from neuroslot.registry_client import RegistryAway, RegistryClient
 from neuroslot.settings import StackSettings
+from neuroslot_cli.stack.invocation import invocation
 from neuroslot_cli.stack.plan import TARGETS_FILE
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class LiveStack:
         """Blocks until the stack is up."""
         self.data, self.port = data, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        command = [sys.executable, "-m", "neuroslot_cli", "up", "--data", str(data), "--port", str(self.port), *flags]
+        command = invocation("up", *flags, data=data, port=self.port)
         self.up = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         assert self.up.stdout
         self.banner = self.up.stdout.readline()

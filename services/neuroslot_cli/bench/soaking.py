@@ -50,9 +50,14 @@ class Soak:
             self._strike(self._random.choice(VICTIMS), self._random.choice(SIGNALS))
         rest_until(STORMY_SHARE + (1 - STORMY_SHARE) / 5)
         self._note_acknowledgements()
-        before = {name: process.memory_info().rss for name, process in stack.processes().items()}
+        before = self._own_mib()
         rest_until(1.0)
-        self._growth_mib = {name: (p.memory_info().rss - before[name]) / 2**20 for name, p in stack.processes().items()}
+        self._growth_mib = {name: mib - before[name] for name, mib in self._own_mib().items()}
+
+    def _own_mib(self) -> dict[str, float]:
+        """Without the pages of files, which the kernel takes back at will, and so could hide a leak."""
+        memories = {name: process.memory_info() for name, process in self._stack.processes().items()}
+        return {name: (memory.rss - getattr(memory, "shared", 0)) / 2**20 for name, memory in memories.items()}
 
     def _note_acknowledgements(self) -> None:
         stack = self._stack

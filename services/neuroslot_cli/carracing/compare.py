@@ -15,6 +15,7 @@ from neuroslot.policies.file import PolicyFile
 from neuroslot_carracing.recipes import Recipe
 from neuroslot_carracing.run_record import POLICY_FILE, RECORD_FILE, RunRecord
 from neuroslot_cli.flags import load_settings
+from neuroslot_cli.stack.invocation import invocation
 
 COMPARED = "article,article-resnet,article-no-grass,double-dqn,sb3-dqn,sb3-ppo,default"
 FIRST_SEED = 10_000
@@ -52,8 +53,8 @@ def _trained(recipe: Recipe, minutes: float, seed: int, folder: Path) -> RunReco
         return record if record and same and record.finished else None
 
     if not finished():
-        flags = ["--recipe", recipe.recipe, "--minutes", str(minutes), "--seed", str(seed), "--out", str(folder)]
-        subprocess.run([sys.executable, "-P", "-m", "neuroslot_cli", "carracing", "train", *flags], stdout=sys.stderr)
+        command = invocation("carracing", "train", recipe=recipe.recipe, minutes=minutes, seed=seed, out=folder)
+        subprocess.run(command, stdout=sys.stderr)
     if record := finished():
         return record
     raise NeuroslotError(f"the run of {recipe.recipe} did not finish; delete {folder} and give this command again")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -26,12 +25,11 @@ from neuroslot.settings import ADDRESSES_FILE
 from neuroslot.store import Store
 from neuroslot_carracing.recipes import Recipe
 from neuroslot_carracing.settings import CarRacingSettings
+from neuroslot_cli.stack.invocation import LOOPBACK, invocation, variables
 from neuroslot_cli.stack.supervisor import Service, Supervisor
 
 STACK_FOLDER = ".stack"
 """In the run's folder, while it runs: the data folder of its own Redis and registry."""
-LOOPBACK = "127.0.0.1"
-NEUROSLOT = (sys.executable, "-P", "-m", "neuroslot_cli")
 
 
 class Stack:
@@ -57,11 +55,8 @@ def started_stack(settings: CarRacingSettings, recipe: Recipe, out: Path) -> Ite
             shutil.rmtree(data := out.resolve() / STACK_FOLDER, ignore_errors=True)
             cleanup.callback(shutil.rmtree, data, ignore_errors=True)
             settings, foundations = _own_foundations(settings, data)
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("NEUROSLOT_")} | {
-            f"NEUROSLOT_{name.upper()}": value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-            for name, value in (*settings, *recipe)
-            if value is not None
-        }
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("NEUROSLOT_")}
+        environment |= variables(dict(settings) | dict(recipe))
         supervisor = Supervisor(environment, lambda name, line: None, held=[])
         cleanup.callback(supervisor.close)
         supervisor.start(*foundations)
@@ -72,7 +67,7 @@ def started_stack(settings: CarRacingSettings, recipe: Recipe, out: Path) -> Ite
             run(run_actor, [(_with_secrets(settings), recipe, number) for number in range(settings.actors)])
         else:
             for number in range(settings.actors):
-                supervisor.start(Service("actor", [*NEUROSLOT, "carracing", "actor", str(number)], lambda: True))
+                supervisor.start(Service("actor", invocation("carracing", "actor", number), lambda: True))
         yield Stack(settings, supervisor, foundations)
 
 
@@ -97,7 +92,7 @@ def _own_foundations(settings: CarRacingSettings, data: Path) -> tuple[CarRacing
     write_atomically(data / ADDRESSES_FILE, json.dumps(addresses).encode(), mode=0o600)
     # Steps stay in Redis for less than a second, and the checkpoint holds all that a stopped run needs.
     redis = [*redis_command(data, redis_port), "--appendonly", "no"]
-    registry = [*NEUROSLOT, "registry", "--rig", "default", "--host", LOOPBACK, "--port", str(registry_port)]
+    registry = invocation("registry", rig="default", host=LOOPBACK, port=registry_port)
     given: dict[str, Any] = dict(settings) | addresses | {"data": data, "tls": None}
     settings = CarRacingSettings(**given)
     store, client = Store.connect(settings), RegistryClient(settings.model_copy(update={"rig": "default"}))

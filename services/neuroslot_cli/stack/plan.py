@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import socket
-import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,11 +20,11 @@ from neuroslot.service import port_error
 from neuroslot.settings import ADDRESSES_FILE, Settings, StackSettings, as_variable
 from neuroslot.store import Store
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, vision_pb2, vision_pb2_grpc
+from neuroslot_cli.stack.invocation import LOOPBACK, invocation, variables
 from neuroslot_cli.stack.settings import UpSettings
 from neuroslot_cli.stack.supervisor import Service
 from neuroslot_controller.boxes import open_box
 
-LOOPBACK = "127.0.0.1"
 TARGETS_FILE = "prometheus-targets.json"
 """Each service's /metrics, as Prometheus's file discovery reads them."""
 
@@ -61,12 +60,12 @@ class _Place(NamedTuple):
         return True
 
     def service(self, name: str, is_ready: Callable[[], bool] | None = None, **flags: object) -> Service:
-        return _own_service(name, is_ready or self.listens, host=self.host, port=self.port, **flags)
+        return Service(name, invocation(name, host=self.host, port=self.port, **flags), is_ready or self.listens)
 
 
 class Plan:
     def __init__(self, settings: UpSettings, passed_on: Iterable[Settings]) -> None:
-        """`passed_on` are the services' own settings. They travel as variables, which other users cannot read."""
+        """`passed_on` are the services' own settings."""
         self._settings, joins = settings, settings.registry_url is not None
         if settings.box:
             open_box(settings.box)  # Opens nothing yet, but refuses a misspelt box before anything has started.
@@ -95,11 +94,7 @@ class Plan:
         else:
             given |= {"camera": settings.camera or "0", "box": settings.box or "pololu-usb"}
         chosen = {name: getattr(part, name) for part in passed_on for name in part.model_fields_set}
-        self.environment = dict(os.environ) | {
-            f"NEUROSLOT_{name.upper()}": as_variable(value)
-            for name, value in (chosen | given | {"start": False}).items()
-            if value is not None
-        }
+        self.environment = dict(os.environ) | variables(chosen | given | {"start": False})
 
     def foundations(self) -> list[Service]:
         """What must answer before `followers` start. Raises NeuroslotError if one that runs elsewhere does not."""
@@ -130,7 +125,8 @@ class Plan:
         services = [at[name].service(name, ready[name], metrics_port=at[f"{name}-metrics"].port) for name in ready]
         if self._settings.learner:
             metrics = at["learner-metrics"]
-            services.append(_own_service("learner", metrics.listens, host=metrics.host, metrics_port=metrics.port))
+            command = invocation("learner", host=metrics.host, metrics_port=metrics.port)
+            services.append(Service("learner", command, metrics.listens))
         return services
 
     def publish(self, services: Iterable[Service]) -> None:
@@ -146,11 +142,6 @@ class Plan:
     def withdraw(self) -> None:
         for name in (TARGETS_FILE, ADDRESSES_FILE):
             (self.stack.data / name).unlink(missing_ok=True)
-
-
-def _own_service(name: str, is_ready: Callable[[], bool], **flags: object) -> Service:
-    words = [word for flag, value in flags.items() for word in (f"--{flag.replace('_', '-')}", str(value))]
-    return Service(name, [sys.executable, "-P", "-m", "neuroslot_cli", name, *words], is_ready)
 
 
 def _answers(call: Callable[..., object], request: object) -> bool:

@@ -12,7 +12,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, unknown_format
 from neuroslot.settings import RIG_NAME
 
 FORMAT_VERSION = 1
@@ -49,9 +49,7 @@ def open_backup(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
             with bundle.open(MANIFEST) as file:
                 described = file.read(2**16)
             if (version := Versioned.model_validate_json(described).format_version) != FORMAT_VERSION:
-                raise NeuroslotError(
-                    f"{path} has format {version} and this neuroslot reads {FORMAT_VERSION}; upgrade it"
-                )
+                raise NeuroslotError(unknown_format(path, version, FORMAT_VERSION))
             yield bundle, Manifest.model_validate_json(described)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, ValidationError) as error:
         raise NeuroslotError(f"{path} is not a whole neuroslot backup; copy it again, or use another") from error

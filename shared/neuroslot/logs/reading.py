@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from neuroslot.driving import LONGEST_STEP_S
 from neuroslot.laps import FASTEST_LAPS_PER_S, JITTER_LAPS
 from neuroslot.logs.sheet import LogError, Sheet
-from neuroslot.records import HUMAN, TICK_S, TRANSITION, Floats, Transitions
+from neuroslot.records import HUMAN, TICK_S, TRACK_ID_PATTERN, TRANSITION, Floats, Transitions
 
 ROWS_FOR_A_RATE = 16
 """A run with fewer rows is taken to have the rate of the whole log."""
@@ -147,7 +147,7 @@ def _track_id(sheet: Sheet) -> str:
         return ""
     tracks = sheet.text("track_id")
     first = str(tracks.drop_nulls()[0])
-    named = tracks.str.contains("^[A-Za-z0-9]{1,64}$").fill_null(True).to_numpy()
+    named = tracks.str.contains(TRACK_ID_PATTERN).fill_null(True).to_numpy()
     sheet.refuse(
         ~named, "track_id", "is no track's id, which has only letters and digits; correct or delete the column"
     )

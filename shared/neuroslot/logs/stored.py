@@ -9,14 +9,14 @@ from pydantic import Field
 
 from neuroslot.archive import read_everything
 from neuroslot.errors import NeuroslotError
-from neuroslot.records import Lap, Transitions
+from neuroslot.records import TRACK_ID_PATTERN, Lap, Transitions
 from neuroslot.runs import finite
 from neuroslot.settings import StackSettings
 from neuroslot.store import Chunk
 
 
 class StoredSettings(StackSettings):
-    track_id: str | None = Field(None, pattern=r"^[A-Za-z0-9]{1,64}$")
+    track_id: str | None = Field(None, pattern=TRACK_ID_PATTERN)
     """The track that the records are from. Left out, the one driven last, or the one that a log names."""
 
 

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, unknown_format
 from neuroslot.files import write_atomically
 from neuroslot.promotion import Trial
+from neuroslot.records import TRACK_ID_PATTERN
 
 FORMAT_VERSION = 1
 LARGEST_BYTES = 32 * 2**20
@@ -31,7 +32,7 @@ class PolicyInfo(BaseModel):
 
     format_version: int = FORMAT_VERSION
     kind: str = Field(max_length=40)
-    track_id: str = Field(pattern=r"^[A-Za-z0-9]{1,64}$")
+    track_id: str = Field(pattern=TRACK_ID_PATTERN)
     origin: str = Field(max_length=200)
     """Who made it and from what, for people to read."""
     features: tuple[str, ...] = ()
@@ -109,7 +110,7 @@ def _description(content: bytes) -> tuple[PolicyInfo, dict[str, Any]]:
     except (KeyError, TypeError, ValueError) as error:
         raise PolicyError("not a neuroslot policy: its metadata does not describe one") from error
     if version != FORMAT_VERSION:
-        raise PolicyError(f"the policy has format {version!r} and this neuroslot reads {FORMAT_VERSION}; upgrade it")
+        raise PolicyError(unknown_format("the policy", version, FORMAT_VERSION))
     try:
         return PolicyInfo.model_validate(described), described
     except ValidationError as error:
