@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import gaussian_filter1d
@@ -20,6 +23,10 @@ BEND_SHARE = 0.15
 """Of the tightest curvature: anything gentler counts as a straight."""
 SETTLING_RADII = 1.3
 """A straight shorter than this many of the tightest radius lets a slide carry over, so it does not part two bends."""
+LONGEST_BEND_RADII = 4.0
+"""A longer one counts as several, since its entry says little about the rest."""
+WHEELBASE_RADII = 0.33
+"""Of the tightest. Load and slide follow the lane by about so much."""
 
 
 class Layout:
@@ -35,6 +42,15 @@ class Layout:
         self.stretch_of_cell = (np.searchsorted(entries, np.arange(CELLS), side="right") - 1) % len(entries)
         """A stretch is a bend, or a run of bends, and the straight after it."""
         self.stretches = len(entries)
+        turns = self._turns()
+        self.bend_sides: Floats = np.where(self.curvature[turns] < 0, -1.0, 1.0)
+        """A bend turns one way only, and includes the straight after it."""
+        bend_of_cell = (np.searchsorted(turns, np.arange(CELLS), side="right") - 1) % len(turns)
+        self.wheelbase = max(round(WHEELBASE_RADII * CELLS / self.tightest), 1)
+        """In cells."""
+        self.bend_of_load = np.roll(bend_of_cell, -self.wheelbase // 3)
+        self.bend_of_slide = np.roll(bend_of_cell, self.wheelbase)
+        self.slide_entry = int(turns[0] + self.wheelbase) % CELLS
 
         xy = lane.point(PLACES)
         xy = (xy - xy.mean(axis=0)) / max(np.ptp(xy, axis=0).max() / 2, 1e-12)
@@ -65,6 +81,18 @@ class Layout:
         in_bends = self.creep_speed * np.sqrt(self.tightest / np.maximum(np.abs(self.curvature), self.tightest / 4))
         speeds = reachable(in_bends, 0.5 * self.creep_speed, 0.35 * self.creep_speed)
         return np.minimum(speeds, np.roll(speeds, -round(0.7 * self.creep_speed * CELLS)))
+
+    def _turns(self) -> NDArray[np.intp]:
+        """Where each bend begins."""
+        bends = np.flatnonzero(np.abs(self.curvature) > BEND_SHARE * self.tightest)
+        left, gaps = self.curvature[bends] < 0, np.diff(bends, prepend=bends[-1:] - CELLS)
+        radius = CELLS / self.tightest
+        firsts = np.flatnonzero((gaps > 0.5 * radius) | (left != np.roll(left, 1)))
+        if not len(bends):
+            return np.array([0])
+        whole = np.split(np.roll(bends, -firsts[0]), firsts[1:] - firsts[0]) if len(firsts) else [bends]
+        parts = (np.array_split(cells, math.ceil(len(cells) / (LONGEST_BEND_RADII * radius))) for cells in whole)
+        return np.sort([part[0] for part in itertools.chain(*parts)])
 
     def _entries(self) -> NDArray[np.intp]:
         bends = np.flatnonzero(np.abs(self.curvature) > BEND_SHARE * self.tightest)

@@ -21,7 +21,7 @@ TICKS_BEFORE_CRASH = 150
 
 
 class Run(NamedTuple):
-    """Unbroken driving. Each array but `throttles` has a row for every state, the last one included."""
+    """Unbroken driving. Each array but `throttles` and `drivers` has a row for every state, the last one included."""
 
     ticks: np.ndarray[tuple[int], np.dtype[np.int64]]
     """The logbook's count of transitions at each state."""
@@ -30,6 +30,8 @@ class Run(NamedTuple):
     visible: np.ndarray[tuple[int], np.dtype[np.bool_]]
     """False where the state was guessed, or shows a car that has left its slot."""
     crashed: bool
+    drivers: np.ndarray[tuple[int], np.dtype[np.int32]]
+    """Of the steps between the states."""
 
     def trace(self, car: Car, course: Floats) -> Floats:
         return replay(car, course, self.seen, self.throttles)
@@ -97,5 +99,5 @@ def split(rows: Transitions, first_tick: int) -> list[Run]:
         throttles = np.concatenate([np.zeros(LEAD_IN - lead_in), rows["throttle"][start:end]])
         visible = np.append(True, ~(part["hidden"] | part["crashed"]))
         ticks = first_tick + np.arange(start + lead_in, end + 1)
-        runs.append(Run(ticks, np.column_stack(seen).astype(np.float64), throttles, visible, crashed))
+        runs.append(Run(ticks, np.column_stack(seen).astype(np.float64), throttles, visible, crashed, part["driver"]))
     return runs

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neuroslot.nps import neuralgic_density, position_bins
 from neuroslot.policies.dyna_car import CURVATURE, GRIP, SEEN, SLIDE_CAP, SLIP_BIAS, Car
@@ -26,8 +25,10 @@ CAUTION = 0.03
 CAUTION_HALF_LIFE_S = 1200.0
 ENTRY_MARGIN_S, EXIT_MARGIN_S, UNFORGIVING_EXIT_MARGIN_S = 0.012, 0.03, 0.045
 BLIND_GRIP, BLIND_AFTER_S = 0.85, 0.3
-NEAR_MISS_RAD = 0.43
-NEAR_MISS_BLAME = 0.5
+BEYOND_GRIP = 1.52
+"""A sliding car can take a short bend at more load than its grip, but not at any: it would tip, or lift its guide."""
+GRIP_PER_CAP = 0.15
+"""The power of a tightened slide cap by which grip is lowered too."""
 FEATURES = ("position", "speed", "slide")
 
 
@@ -57,6 +58,10 @@ class Knowledge(NamedTuple):
         """From 0 for a car whose slides build slowly enough to be caught, to 1 for a magnet car."""
         return min(max((0.075 - self.lean_rad) / 0.04, 0.0), 1.0)
 
+    @property
+    def slides(self) -> bool:
+        return self.suddenness <= 0.5
+
     def wary(self) -> Knowledge:
         """A magnet car is taken to let go the moment that its grip is exceeded, even if it has not always done so."""
         swing = max(self.car.swing, QUICKEST_SWING * self.suddenness**3)
@@ -64,8 +69,7 @@ class Knowledge(NamedTuple):
 
     def course(self, grips: Floats, slide_cap_rad: float) -> Floats:
         """The course with these grips for its stretches, and more care where NPS asks for it."""
-        crashes = (self.density / self.density.min() - 1)[position_bins(PLACES, len(self.density))]
-        course = self.base.copy()
+        course, crashes = self.base.copy(), self._crashes()
         # A policy's timing is never exact, so every bend is taken to begin a little early and end a little late.
         curvature = course[:, CURVATURE]
         cells_per_s = float(np.sqrt(grips.mean() / self.layout.tightest)) * len(course)
@@ -74,15 +78,47 @@ class Knowledge(NamedTuple):
         nearby = np.array([np.roll(curvature, shift) for shift in range(-early, late + 1)])
         course[:, CURVATURE] = np.take_along_axis(nearby, np.abs(nearby).argmax(axis=0, keepdims=True), axis=0)[0]
         course[:, GRIP] = grips[self.layout.stretch_of_cell] * (1 - CAUTION) ** crashes
-        # In a tunnel, and until the observer has caught up after it, speed is a guess.
-        blind = [np.roll(course[:, SEEN] < 0.5, shift) for shift in range(round(BLIND_AFTER_S * cells_per_s) + 1)]
-        course[np.any(blind, axis=0), GRIP] *= BLIND_GRIP
+        course[self._blind(), GRIP] *= BLIND_GRIP
         course[:, SLIDE_CAP] = slide_cap_rad * (1 - 3 * CAUTION) ** crashes
         return course
 
-    def plan(self, course: Floats, rng: np.random.Generator) -> tuple[PolicyFile, float]:
-        """The policy that is fastest if this course is true, and the error of its Q on real transitions."""
-        values, error = fit_values(self.car, course, self.limits.highest_load, self.runs, self.density, rng)
+    def _crashes(self) -> Floats:
+        """NPS's density at each place, in crashes there."""
+        return np.asarray((self.density / self.density.min() - 1)[position_bins(PLACES, len(self.density))])
+
+    def _blind(self) -> NDArray[np.bool_]:
+        """In a tunnel, and until the observer has caught up after it, speed is a guess."""
+        after = round(BLIND_AFTER_S * np.sqrt(self.belief.grip(0.1).mean() / self.layout.tightest) * CELLS)
+        return np.asarray(np.any([np.roll(self.base[:, SEEN] < 0.5, shift) for shift in range(after + 1)], axis=0))
+
+    def care(self) -> Floats:
+        """For each bend, the share of slip that NPS leaves it."""
+        crashes = np.zeros(len(self.layout.bend_sides))
+        np.maximum.at(crashes, self.layout.bend_of_slide, self._crashes())
+        return np.asarray((1 - 2 * CAUTION) ** crashes)
+
+    def usual_reins(self, course: Floats) -> Floats:
+        """For each bend, the slide cap and the highest load that this course has without reins."""
+        reins = np.zeros((len(self.layout.bend_sides), 2))
+        np.maximum.at(reins, self.layout.bend_of_slide, np.column_stack([course[:, SLIDE_CAP], self._loads(course)]))
+        return reins
+
+    def _loads(self, course: Floats) -> Floats:
+        return np.minimum(BEYOND_GRIP * course[:, GRIP], self.limits.highest_load)
+
+    def plan(self, course: Floats, rng: np.random.Generator, reins: Floats | None = None) -> tuple[PolicyFile, float]:
+        """The policy that is fastest if this course is true, and the error of its Q on real transitions.
+
+        `reins` take the place of the course's slide caps and loads.
+        """
+        loads = self._loads(course)
+        if reins is not None:
+            caps_rad = reins[self.layout.bend_of_slide, 0]
+            # Where the car slides wider than the model can explain, a lower cap alone would not slow it.
+            course[:, GRIP] *= np.minimum(caps_rad / course[:, SLIDE_CAP].max(), 1) ** GRIP_PER_CAP
+            course[:, SLIDE_CAP] = caps_rad
+            loads = reins[self.layout.bend_of_load, 1] * np.where(self._blind(), BLIND_GRIP, 1.0)
+        values, error = fit_values(self.car, course, loads, self.runs, self.density, rng)
         info = PolicyInfo(
             kind="dyna-nfq", track_id=self.layout.track_id, origin="", features=FEATURES, parameters=self.car._asdict()
         )
@@ -94,11 +130,9 @@ class Model:
         self._layout = layout
         self.logbook = Logbook()
         self._motor, self._tyres = Motor(layout, rng), Tyres(layout, rng)
-        self._near_misses: deque[tuple[int, float, float]] = deque(maxlen=30)
-        """The tick, position and blame of each."""
-        self._read_until = 0
+        self._fitted = False
 
-    def fit(self, blame: Callable[[int], float]) -> Knowledge | None:
+    def fit(self) -> Knowledge | None:
         """None until the car has been through a bend."""
         logbook, motor, tyres = self.logbook, self._motor, self._tyres
         if not (recent := logbook.runs()):
@@ -110,27 +144,15 @@ class Model:
         runs = logbook.older_crashes() + recent
         tyres.passes.read(logbook.opening + runs, motor.car(tyres.parameters()), base)
         # A fit only refines the last, so after a restart it has some catching up to do.
-        for _ in range(4 if self._read_until == 0 and logbook.ticks > RECENT_TICKS / 2 else 1):
+        for _ in range(4 if not self._fitted and logbook.ticks > RECENT_TICKS / 2 else 1):
             belief = tyres.fit(motor.car(tyres.parameters()))
         if belief is None:
             return None
-        self._find_near_misses(blame, tyres.slip_bias)
+        self._fitted = True
         base[:, SLIP_BIAS] = tyres.slip_bias
         car = motor.car(tyres.parameters())
         runs = [run for run in runs if self._freshness(run.ticks[-1]) > 0.25]
         return Knowledge(self._layout, car, base, belief, self._density(), runs, tyres.limits(), speed_error).wary()
-
-    def _find_near_misses(self, blame: Callable[[int], float], slip_bias: Floats) -> None:
-        """A slide that was only just caught shows a neuralgic place as well as a crash does, at no cost."""
-        rows, ticks = self.logbook.recent, self.logbook.ticks
-        slips_rad = (rows["slip_rad"] + rows["next_slip_rad"]) / 2 - slip_bias[position_bins(rows["position"], CELLS)]
-        wide = (np.abs(slips_rad) > NEAR_MISS_RAD) & ~rows["hidden"] & ~rows["crashed"]
-        for row in np.flatnonzero(wide[1:] & ~wide[:-1]) + 1:
-            tick = ticks - len(rows) + int(row)
-            fresh = tick >= self._read_until and not rows["crashed"][row : row + 8].any()
-            if fresh and (weight := NEAR_MISS_BLAME * blame(int(rows["driver"][row]))):
-                self._near_misses.append((tick, float(rows["position"][row]), weight))
-        self._read_until = ticks
 
     def _freshness(self, tick: int) -> float:
         return float(0.5 ** ((self.logbook.ticks - tick) * TICK_S / CAUTION_HALF_LIFE_S))
@@ -140,6 +162,6 @@ class Model:
         speed = max(float(np.quantile(self.logbook.recent["speed"], 0.6)), self._layout.creep_speed)
         crashes = np.zeros(max(round(1 / (speed * NPS_BIN_S)), 2 * NPS_WINDOW))
         failures = [(run.ticks[-1], run.seen[-2, 0], blame) for run, blame in self.logbook.crashes]
-        for tick, position, blame in (*failures, *self._near_misses):
+        for tick, position, blame in failures:
             crashes[position_bins(position, len(crashes))] += blame * self._freshness(tick)
         return neuralgic_density(crashes, NPS_SIGMA, NPS_WINDOW)

@@ -40,8 +40,6 @@ HORIZON_S = 2.5
 """How far past the end of the lap the iteration starts."""
 BRAKING_MARGIN = 0.05
 """Imagined cars slow down this much less, so that the real one has some braking in hand."""
-BEYOND_GRIP = 1.52
-"""A sliding car can take a short bend at more load than its grip, but not at any: it would tip, or lift its guide."""
 CRASH_COST = 60.0
 CRASH_SPEED_SHARE = 0.94
 """A real crash counts against every speed from this share of its own upwards."""
@@ -51,13 +49,13 @@ IMAGINED_WEIGHT = 3.0
 
 
 def fit_values(
-    car: Car, course: Floats, highest_load: float, runs: list[Run], density: Floats, rng: np.random.Generator
+    car: Car, course: Floats, highest_loads: Floats, runs: list[Run], density: Floats, rng: np.random.Generator
 ) -> tuple[Values, float]:
     """The value table, and the mean error of Q on the real transitions, in ticks. Fills the course's pace and knots.
 
     `density` is NPS's: it says where imagined transitions start closest together, and which real ones are drawn.
     """
-    course[:, PACE] = _pace(car, course, highest_load)
+    course[:, PACE] = _pace(car, course, highest_loads)
     places = np.arange(len(course) + 1) / len(course)
     ticks = 1 / (len(course) * TICK_S * course[:, PACE])
     emphasis = ticks * np.minimum(density / density.min(), 2.0)[position_bins(places[:-1], len(density))]
@@ -105,7 +103,7 @@ def _iterate(
             v = min(int((speed / pace) ** HASTE_POWER * (speeds - 1) + 0.5), speeds - 1)
             s = min(int(abs(slide) / widest * (slides - 1) + 0.5), slides - 1)
             if crashed:
-                v = int(v * CRASH_SPEED_SHARE**HASTE_POWER)
+                v = int((CRASH_SPEED_SHARE * speed / pace) ** HASTE_POWER * (speeds - 1))
                 sums[0, v:, s:] += CRASH_COST
                 sums[1, v:, s:] += 1.0
             else:
@@ -128,12 +126,12 @@ def _iterate(
                 values[row, v, s] = lowest + max(sums[0, v, s], 0.0) / (sums[1, v, s] + IMAGINED_WEIGHT)
 
 
-def _pace(car: Car, course: Floats, highest_load: float) -> Floats:
+def _pace(car: Car, course: Floats, highest_loads: Floats) -> Floats:
     """Somewhat faster than the car can go anywhere, so that the grid spends its points on speeds that matter."""
     cap, scale = course[:, SLIDE_CAP].max(), course[:, SCALE]
     curvature = np.abs(course[:, CURVATURE]) + 1e-6
     sliding = np.sqrt((1.1 + cap * (car.recovery + 1 / (0.12 * car.swing))) * course[:, GRIP] / curvature)
-    tipping = np.sqrt(np.minimum(BEYOND_GRIP * course[:, GRIP], highest_load) / curvature)
+    tipping = np.sqrt(highest_loads / curvature)
     # The pace is only checked once a tick, so a kink must last that long; and the car's tail is still in it after.
     tick = max(round(TICK_S * tipping.min() * len(course)), 1)
     tipping = np.roll(minimum_filter1d(tipping, tick, mode="wrap"), tick // 4)

@@ -25,6 +25,9 @@ FREAK = 1e-3
 """The chance of a pass that no grip explains: a knock, or a glitch in the picture."""
 SEARCH_TICKS = 60_000
 TIPPING_MARGIN = 0.87
+SLID_OFF_RAD = 0.31, 0.42
+"""A crash at less slip than the first was no slide, and one at more than the second was. Between them it was if no
+pass has survived as much."""
 CAMERA_BIAS_RAD = 0.04
 HALF_LIFE_PASSES = 60
 CRASH_AGE = 12
@@ -56,6 +59,8 @@ class Limits(NamedTuple):
     """The widest slip of a typical recent pass."""
     crash_slip_rad: float
     """About where its slides have ended in a crash. Infinite if none has."""
+    slid_off_rad: float
+    """A crash at less slip than this had another cause."""
     unforgiving: bool
     """It has left its slot with no slip at all, so it cannot be trusted to ride out a moment over the limit."""
 
@@ -113,6 +118,9 @@ class Tyres:
         """The hardest load that is known to hold."""
         self._grips = np.full(layout.stretches, np.inf)
         self._widest_slip_rad = self._usual_slip_rad = 0.0
+        self._often_before: dict[int, float] = {}
+        """By a crashed pass's tick, a load that the car often took at the time. One that tips as it enters a bend is
+        gone before its load shows, but that was no less."""
 
     def parameters(self, point: Floats | None = None) -> dict[str, float]:
         values = self._medians * np.exp(self._spreads * np.clip(self._point if point is None else point, -3.5, 2.5))
@@ -125,21 +133,23 @@ class Tyres:
         return self.passes.calm_slip - self.parameters()["lean"] * self.passes.calm_load
 
     def limits(self) -> Limits:
-        tipped, slid = [], []
+        tipped, slid, slid_off_rad = [], [], float(np.clip(self._widest_slip_rad, *SLID_OFF_RAD))
+        often = np.quantile([one.peak_load for one in self.passes.all if not one.crashed][-30:] or [0.0], 0.85)
+        crashed = (one.tick for one in self.passes.all if one.crashed)
+        self._often_before = {tick: self._often_before.get(tick, float(often)) for tick in crashed}
         for one in self.passes.all:
             if one.crashed and one.visible.any():
-                slips_rad = np.abs(one.slips_rad - self.slip_bias[one.cells])[one.visible]
+                slip_rad = final_slip_rad(one.slips_rad - self.slip_bias[one.cells], one.visible)
                 load = np.abs(one.forces[-2:, :SUBSTEPS]).max()
-                if slips_rad[-1] < CRASH_SLIDE_RAD and load > 1.15 * self._held:
-                    tipped.append(TIPPING_MARGIN * load)
-                elif slips_rad[-1] > 0.25:  # it went on growing for part of a tick
-                    slid.append(slips_rad[-1] + max(0.06, 0.6 * np.ptp(slips_rad[-2:])))
+                if slip_rad < slid_off_rad and load > 1.15 * self._held:
+                    tipped.append(TIPPING_MARGIN * max(load, self._often_before[one.tick]))
+                elif slip_rad >= slid_off_rad:
+                    slid.append(slip_rad)
         crash_slip_rad = np.quantile(slid, 0.3) if slid else np.inf
         unforgiving = any(one.crashed and np.abs(one.slips_rad[-3:]).max() < 0.2 for one in self.passes.all)
         highest_load = float(min(tipped, default=np.inf))
-        return Limits(
-            self._held, highest_load, self._widest_slip_rad, self._usual_slip_rad, float(crash_slip_rad), unforgiving
-        )
+        slips_rad = self._widest_slip_rad, self._usual_slip_rad, float(crash_slip_rad), slid_off_rad
+        return Limits(self._held, highest_load, *slips_rad, unforgiving)
 
     def fit(self, car: Car) -> Belief | None:
         """None until the car has been through a bend."""
@@ -230,6 +240,15 @@ class Tyres:
         weights = np.zeros((self._layout.stretches, len(passes)))
         weights[[one.stretch for one in passes], np.arange(len(passes))] = 0.5 ** (ages / HALF_LIFE_PASSES)
         return weights
+
+
+def final_slip_rad(slips_rad: Floats, visible: np.ndarray[tuple[int], np.dtype[np.bool_]]) -> float:
+    """About how wide a car slid as it crashed. Its slide went on growing for part of a tick after it was last seen."""
+    last_rad, off_rad = np.abs(slips_rad[visible][-2:]), abs(slips_rad[-1])
+    # The state of a car that has left its slot may be anything, so it counts only if the slide could have led there.
+    if last_rad[-1] - 0.08 < off_rad < 1.6 * last_rad[-1]:
+        return float(max(last_rad[-1], off_rad))
+    return float(last_rad[-1] + max(0.04, 0.6 * np.ptp(last_rad)))
 
 
 def _demand(one: Pass, end: int) -> float:

@@ -24,6 +24,6 @@ def compile_kernels() -> None:
     rows["position"], rows["next_position"] = rows["step"] * 0.15 * TICK_S, (rows["step"] + 1) * 0.15 * TICK_S
     model = Model(layout, rng)
     model.logbook.add(rows, lambda driver: 0.0)
-    if knowledge := model.fit(lambda driver: 0.0):
+    if knowledge := model.fit():
         course = knowledge.course(knowledge.belief.grip(0.5), 0.3)
         rehearse(DynaPolicy(knowledge.plan(course, rng)[0]), knowledge.car, course)

@@ -1,23 +1,12 @@
 import numpy as np
 import pytest
 
-from neuroslot.lane import LaneMap
 from neuroslot.policies.dyna_car import GRIP, KNOT
 from neuroslot.records import TRANSITION
 from neuroslot_learner.dyna.layout import CELLS, Layout
 from neuroslot_learner.dyna.logbook import RECENT_TICKS, REMEMBERED_CRASHES, Logbook
 from neuroslot_learner.dyna.model import Model
-from support.dyna import speed_at
-
-
-def stadium(points, noise=0.0, scale=1.0):
-    """Two straights of 2 and two half circles of radius 0.5."""
-    length = 4 + np.pi
-    along = np.arange(4000) / 4000 * length
-    heading = np.clip(2 * (along - 2), 0, np.pi) + np.clip(2 * (along - 4 - np.pi / 2), 0, np.pi)
-    path = np.cumsum(np.exp(1j * heading))[(np.arange(points) * 4000) // points] * length / 4000
-    xy = np.column_stack([path.real, path.imag]) + np.random.default_rng(0).normal(0, noise, (points, 2))
-    return LaneMap("stadium", scale * xy), 2 * length
+from support.dyna import speed_at, stadium
 
 
 @pytest.mark.parametrize(("points", "noise", "scale"), [(400, 0, 1), (50, 0, 300), (4000, 0, 1), (400, 0.001, 200)])
@@ -47,7 +36,7 @@ def test_the_logbook_stays_small_and_no_run_spans_a_gap():
 def knowledge_of(run, rows):
     model = Model(Layout(run.lane), np.random.default_rng(0))
     model.logbook.add(rows, lambda driver: 1.0)
-    return model.fit(lambda driver: 1.0)
+    return model.fit()
 
 
 def test_a_crash_that_the_model_cannot_explain_makes_that_place_careful_and_no_other(club_run):
