@@ -12,7 +12,7 @@ from neuroslot import rpc, wire
 from neuroslot.records import CarState
 from neuroslot.v1 import vision_pb2, vision_pb2_grpc
 from neuroslot_registry.peers import ControllerPeer, VisionPeer
-from neuroslot_registry.shapes import Sighting
+from neuroslot_registry.shapes import Car, Sighting
 
 HEARTBEAT_S = 0.5
 
@@ -88,7 +88,7 @@ class Broadcast:
     def _sighting(self, car: CarState | None, width_px: int = 0, height_px: int = 0) -> str:
         drive = self._controller.drive
         return Sighting(
-            car=car,
+            car=car and Car.model_validate(car),
             width_px=width_px,
             height_px=height_px,
             throttle=drive.throttle,

@@ -16,7 +16,7 @@ from neuroslot_registry.peers import ControllerPeer, LearnerPeer, VisionPeer
 from neuroslot_registry.registry import Conflict, Registry
 from neuroslot_registry.retention import Retention
 from neuroslot_registry.settings import RegistrySettings
-from neuroslot_registry.shapes import Health, RigSummary, Status
+from neuroslot_registry.shapes import Car, Health, RigSummary, Status
 from neuroslot_registry.tally import Tally
 
 LOW_DISK_BYTES = 200 * 2**20
@@ -112,7 +112,7 @@ class Rig:
             throttle=drive.throttle,
             hand_throttle=drive.hand_throttle if drive.HasField("hand_throttle") else None,
             frames_per_s=self.vision.camera.frames_per_s,
-            car=wire.decode_state(drive.state) if drive.HasField("state") else None,
+            car=Car.model_validate(wire.decode_state(drive.state)) if drive.HasField("state") else None,
             records=queries.records(self.registry.database, view),
             services=(at_the_track if ledger.game == "slotcar" else {})
             | {"learner": self.learner.health, "redis": self.follower.health, "registry": self._own_health()},

@@ -8,7 +8,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from neuroslot.assignment import Game
-from neuroslot.records import CarState, EventKind
+from neuroslot.records import EventKind
+from neuroslot.records import Status as CarStatus
 from neuroslot.roster import ChangeKind, Mode
 
 LARGEST_ID = 2**53 - 1
@@ -25,6 +26,37 @@ class Shape(BaseModel):
 class Problem(Shape):
     detail: str
     """One line that names the cause and the remedy."""
+
+
+class SeenCar(Shape):
+    """Made from a record of vision's, whose NaN is served as null."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    status: CarStatus
+    position: float | None
+    """In laps from the lane map's origin."""
+    start_line: float
+    x_px: float | None
+    """The guide pin in the picture, if it is known."""
+    y_px: float | None
+
+
+class Car(SeenCar):
+    time_s: float
+    """On vision's monotonic clock."""
+    frame: int
+    speed: float | None
+    """In laps/s."""
+    lengths_per_s: float | None
+    slip_rad: float | None
+    track_id: str
+    hand: bool
+    """A hand is over the car."""
+    trouble: str
+    """Why the picture cannot be trusted, if it cannot."""
+    rival: SeenCar | None
+    """The car on the other lane."""
 
 
 class Health(Shape):
@@ -87,7 +119,7 @@ class Status(Shape):
     throttle: float
     hand_throttle: float | None
     frames_per_s: float
-    car: CarState | None
+    car: Car | None
     records: Records
     services: dict[str, Health]
 
@@ -168,7 +200,7 @@ class Profile(Shape):
 class Sighting(Shape):
     """The text message of the live stream."""
 
-    car: CarState | None
+    car: Car | None
     width_px: int = 0
     height_px: int = 0
     throttle: float

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from neuroslot.redis_server import free_port
-from support.stack import neuroslot
+from support.stack import LiveStack, neuroslot
 
 
 def refusal(tmp_path, *flags, port=None, **options):
@@ -58,3 +58,13 @@ def test_stop_says_so_when_no_controller_answers(tmp_path):
     result = neuroslot("stop", "--data", tmp_path, "--controller-address", f"127.0.0.1:{free_port()}")
     assert result.returncode == 1
     assert "no controller answers" in result.stderr
+
+
+def test_doctor_finds_a_stack_well_that_has_not_seen_its_car_yet(tmp_path):
+    with LiveStack(tmp_path) as stack:
+        car = stack.wait(lambda: stack.get("/status")["car"], "a state")
+        stack.wait(lambda: stack.get("/status")["services"]["learner"]["healthy"], "the learner")
+        stack.wait(lambda: stack.get("/status")["services"]["vision"]["healthy"], "vision")
+        said = neuroslot("doctor", "--data", tmp_path).stdout
+    assert car["x_px"] is None
+    assert ["ok", "registry", "running"] in [line.split()[:3] for line in said.splitlines()]
