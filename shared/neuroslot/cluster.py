@@ -41,7 +41,31 @@ def _on_this_machine(processes: int | None) -> Iterator[Workers]:
 
 
 @contextmanager
+def standing_jobs(
+    ray_address: str, job: Callable[..., None], arguments: Iterable[Sequence[Any]]
+) -> Iterator[Callable[[], None]]:
+    """Jobs that run until the context ends. Yields a check, which raises NeuroslotError if one has failed."""
+    with _connected(ray_address) as ray:
+        pending = _start(ray, job, arguments)
+
+        def check() -> None:
+            try:
+                ray.get(ray.wait(pending, timeout=0)[0])
+            except ray.exceptions.RayError as error:
+                cause = getattr(error, "cause", None) or error
+                raise NeuroslotError(f"a job failed on the cluster at {ray_address}: {cause!r}") from error
+
+        yield check
+
+
+@contextmanager
 def _on_ray(address: str) -> Iterator[Workers]:
+    with _connected(address) as ray:
+        yield lambda job, arguments: (_result(ray, task) for task in _start(ray, job, arguments))
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
     host, _, port = address.rpartition(":")
     try:  # Ray itself would keep trying for many minutes.
         socket.create_connection((host, int(port)), timeout=3).close()
@@ -52,15 +76,13 @@ def _on_ray(address: str) -> Iterator[Workers]:
         import ray
     except ImportError as error:
         raise NeuroslotError("--ray-address needs Ray: install neuroslot with the extra [cluster]") from error
-
-    def run(job: Callable[..., T], arguments: Iterable[Sequence[Any]]) -> Iterator[T]:
-        stored_job = ray.put(job)
-        pending = [call.remote(stored_job, each) for each in arguments]
-        return (_result(ray, task) for task in pending)
-
     with ray.init(address, logging_level=logging.ERROR):
-        call: Any = ray.remote(num_cpus=1)(_call)
-        yield run
+        yield ray
+
+
+def _start(ray: Any, job: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[object]:
+    call, stored_job = ray.remote(num_cpus=1)(_call), ray.put(job)
+    return [call.remote(stored_job, each) for each in arguments]
 
 
 def _call(job: Callable[..., T], arguments: Sequence[Any]) -> T:

@@ -6,8 +6,9 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from neuroslot.assignment import Enrolment
-from neuroslot.cluster import workers
+from neuroslot.cluster import standing_jobs
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
 from neuroslot.policies.carracing import TRACK_ID
@@ -32,15 +33,18 @@ STACK_FOLDER = ".stack"
 """In the run's folder, while it runs: the data folder of its own Redis and registry."""
 
 
+@dataclass(frozen=True)
 class Stack:
-    def __init__(self, settings: CarRacingSettings, supervisor: Supervisor, foundations: list[Service]) -> None:
-        self.settings = settings
-        """With the addresses of the Redis and the registry that are used."""
-        self.supervisor, self._foundations = supervisor, foundations
+    settings: CarRacingSettings
+    """With the addresses of the Redis and the registry that are used."""
+    supervisor: Supervisor
+    foundations: list[Service]
+    look_after: Callable[[], None]
+    """Restarts the local processes that have died. Raises NeuroslotError if an actor on a cluster has failed."""
 
     def enrol(self, stopping: threading.Event) -> None:
         """Wait for the registry, and make the rig known to it. It refuses a rig that is a slot car's."""
-        self.supervisor.wait_ready(self._foundations, stopping)
+        self.supervisor.wait_ready(self.foundations, stopping)
         if stopping.is_set():
             raise NeuroslotError("stopped before training had begun")
         RegistryClient(self.settings).enrol(Enrolment(game="carracing", track_id=TRACK_ID))
@@ -63,12 +67,13 @@ def started_stack(settings: CarRacingSettings, recipe: Recipe, out: Path) -> Ite
         if settings.ray_address:
             from neuroslot_carracing.actor import run_actor
 
-            run = cleanup.enter_context(workers(settings.ray_address))
-            run(run_actor, [(_with_secrets(settings), recipe, number) for number in range(settings.actors)])
+            actors = [(_with_secrets(settings), recipe, number) for number in range(settings.actors)]
+            look_after = cleanup.enter_context(standing_jobs(settings.ray_address, run_actor, actors))
         else:
             for number in range(settings.actors):
                 supervisor.start(Service("actor", invocation("carracing", "actor", number), lambda: True))
-        yield Stack(settings, supervisor, foundations)
+            look_after = supervisor.restart_the_dead
+        yield Stack(settings, supervisor, foundations, look_after)
 
 
 def _with_secrets(settings: CarRacingSettings) -> CarRacingSettings:

@@ -117,7 +117,7 @@ def _train(
         stack.enrol(stopping)
 
         def look_after(waiting_for: str) -> None:
-            stack.supervisor.restart_the_dead()
+            stack.look_after()
             on_progress(waiting_for)
 
         learner.run(stopping, look_after)
