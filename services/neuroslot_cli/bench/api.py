@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, cast
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import psutil
@@ -18,28 +17,28 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from neuroslot.archive import rig_folder
 from neuroslot.assignment import Enrolment
 from neuroslot.errors import NeuroslotError
 from neuroslot.offline import temporary_server
-from neuroslot.policies.file import PolicyFile, PolicyInfo
-from neuroslot.records import TRANSITION, Event, EventKind, Outcome
 from neuroslot.redis_server import free_port
 from neuroslot.registry_client import RegistryAway, RegistryClient
 from neuroslot.settings import StackSettings
-from neuroslot.store import Chunk, Cursor, Store
-from neuroslot_cli.bench.feeders import SCOPE, Feeder, even_lap, feeding
-from neuroslot_registry.registry import Registry
+from neuroslot.store import Store
+from neuroslot_cli.bench.feeders import Feeder, feeding
+from neuroslot_cli.bench.stock import padded_policy, stock_laps, stock_visitors
+from neuroslot_cli.stack.invocation import invocation
 from neuroslot_registry.service import MOST_RIGS
 
 TARGET_MS = 50.0
 LOAD_WINDOW_S = 5.0
+DOWNLOADS = "/laps?limit=100000", "/kiosk/entries.csv"
+"""Whole tables, which are timed a few times and held to no target."""
 LAG = "a lap, from Redis to /status"
 
 
 def command(
     laps: Annotated[int, typer.Option(min=1, help="Laps stored.")] = 100_000,
-    policies: Annotated[int, typer.Option(min=2, help="Policies stored.")] = 5000,
+    policies: Annotated[int, typer.Option(min=2, help="Policies stored, and visitors' turns.")] = 5000,
     rigs: Annotated[int, typer.Option(min=1, max=MOST_RIGS, help="Rigs that drive meanwhile.")] = 1,
     requests: Annotated[int, typer.Option(min=1, help="Of each kind.")] = 300,
 ) -> None:
@@ -47,7 +46,8 @@ def command(
     with tempfile.TemporaryDirectory() as folder, temporary_server(Path(folder)) as store:
         data, random = Path(folder), np.random.default_rng(0)
         typer.echo(f"Storing {laps:,} laps and {policies:,} policies...", err=True)
-        _fill(data, laps, policies, random)
+        stock_laps(data, laps, policies, random)
+        stock_visitors(data, policies, random)
         with _registry(data, store) as (settings, process):
             names = [settings.rig, *(f"rig{number}" for number in range(1, rigs))]
             clients = {name: RegistryClient(settings.model_copy(update={"rig": name}), Enrolment()) for name in names}
@@ -56,13 +56,17 @@ def command(
             feeders = [Feeder(client, Store(store.client, name)) for name, client in clients.items()]
             with feeding(feeders):
                 load = _load(process, store)
-                calls = _calls(feeders[0], laps, policies, random)
-                times_ms = {name: [_time_ms(call) for _ in range(requests)] for name, call in calls.items()}
+                calls = _calls(feeders[0], settings.registry_url, laps, policies, random)
+                times_ms = {
+                    name: [_time_ms(call) for _ in range(5 if name.endswith(DOWNLOADS) else requests)]
+                    for name, call in calls.items()
+                }
     table = Table("request", "p50 ms", "p99 ms", "max ms", box=None)
     for name, taken_ms in times_ms.items():
         table.add_row(name, *(f"{value:.1f}" for value in np.percentile(taken_ms, [50, 99, 100])))
     Console().print(table, f"With {rigs} driving and no other requests, {load}.")
-    if slow := [name for name, taken in times_ms.items() if name != LAG and np.percentile(taken, 99) >= TARGET_MS]:
+    held = {name: taken for name, taken in times_ms.items() if not name.endswith((LAG, *DOWNLOADS))}
+    if slow := [name for name, taken in held.items() if np.percentile(taken, 99) >= TARGET_MS]:
         raise NeuroslotError(f"over {TARGET_MS:.0f} ms at p99: {', '.join(slow)}; is the machine busy?")
 
 
@@ -75,8 +79,10 @@ def _load(registry: psutil.Process, store: Store) -> str:
     return f"the registry takes {percent:.0f} % of a core and {megabytes:.0f} MB, and Redis {redis.cpu_percent():.0f} %"
 
 
-def _calls(own: Feeder, laps: int, policies: int, random: np.random.Generator) -> dict[str, Callable[[], object]]:
-    request = own.registry.request
+def _calls(
+    own: Feeder, url: str, laps: int, policies: int, random: np.random.Generator
+) -> dict[str, Callable[[], object]]:
+    request, direct = own.registry.request, build_opener(ProxyHandler({}))
 
     def get(path: str) -> Callable[[], object]:
         return lambda: request("GET", path.format(version=version(), lap=random.integers(laps) + 1))
@@ -92,9 +98,13 @@ def _calls(own: Feeder, laps: int, policies: int, random: np.random.Generator) -
 
     paths = "/status", "/laps", "/laps?limit=1000&before={lap}", "/laps?version={version}", "/laps?lane=2"
     more = "/policies", "/policies?limit=50", "/policies/{version}", "/policies/{version}/file", "/history"
-    return {f"GET {path}": get(path) for path in (*paths, *more, "/events?kind=crash", "/profile")} | {
+    rest = "/events?kind=crash", "/profile", "/rigs", "/assignment", "/kiosk/leaderboard", "/kiosk/entries"
+    return {f"GET {path}": get(path) for path in (*paths, *more, *rest, *DOWNLOADS)} | {
+        "GET /metrics": lambda: direct.open(f"{url}/metrics").read(),
         "POST /policies/{version}/promote": lambda: request("POST", f"/policies/{version()}/promote"),
-        "POST /policies": lambda: request("POST", "/policies", content=_policy(random)),
+        "POST /policies": lambda: request("POST", "/policies", content=padded_policy(random)),
+        "pin, then unpin": lambda: [request("POST", f"/policies/{version()}/pin"), request("DELETE", "/pin")],
+        "start, then stop": lambda: [request("POST", "/run/start"), request("POST", "/run/stop")],
         LAG: lap_and_look,
     }
 
@@ -105,32 +115,12 @@ def _time_ms(call: Callable[[], object]) -> float:
     return (time.perf_counter() - began_s) * 1000
 
 
-def _policy(random: np.random.Generator) -> bytes:
-    """A constant throttle, padded to the size of a small network."""
-    info = PolicyInfo(kind="constant", track_id=SCOPE.track_id, origin="a benchmark", parameters={"throttle": 0.3})
-    return PolicyFile(info, {"padding": random.random(2000, np.float32)}).to_bytes()
-
-
-def _fill(data: Path, laps: int, policies: int, random: np.random.Generator) -> None:
-    """Each policy drives its share of the laps, and every other one then crashes."""
-    registry, serials = Registry(rig_folder(data, "default")), itertools.count(1)
-    with closing(registry.database):
-        registry.see_track(SCOPE.track_id)
-        for share in np.array_split(random.uniform(4.0, 6.0, laps), policies):
-            version, _ = registry.upload(_policy(random))
-            outcomes: list[Outcome] = [even_lap(next(serials), version, time_s) for time_s in share.tolist()]
-            if version % 2:
-                outcomes.append(Event(next(serials), version, EventKind.CRASH, random.random()))
-            registry.take_in([Chunk(SCOPE, np.empty(0, TRANSITION), outcomes, 0, Cursor())])
-
-
 @contextmanager
 def _registry(data: Path, store: Store) -> Iterator[tuple[StackSettings, psutil.Process]]:
     port, redis_port = free_port(), store.client.get_connection_kwargs()["port"]
     nobody = f"127.0.0.1:{free_port()}"
-    flags = {"data": data, "port": port, "redis-url": f"redis://127.0.0.1:{redis_port}", "host": "127.0.0.1"}
-    flags |= {"vision-address": nobody, "controller-address": nobody}
-    words = [sys.executable, "-m", "neuroslot_cli", "registry", *(f"--{name}={value}" for name, value in flags.items())]
+    addresses = {"redis_url": f"redis://127.0.0.1:{redis_port}", "vision_address": nobody, "controller_address": nobody}
+    words = invocation("registry", data=data, host="127.0.0.1", port=port, **addresses)
     settings = StackSettings(data=data, registry_url=f"http://127.0.0.1:{port}")
     with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
         try:

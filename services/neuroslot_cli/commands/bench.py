@@ -9,6 +9,7 @@ command = lazy_app(
         "nfq": "One NFQ iteration, beside torch.",
         "latency": "From a decoded frame to the command at the box.",
         "api": "The API's response times on a large store.",
+        "commands": "Time and memory of the commands and pages, on a day's data and on ten times that.",
         "soak": "Random kills and suspensions of a running stack.",
     },
 )
