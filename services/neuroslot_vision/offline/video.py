@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -41,14 +42,21 @@ class Video:
             )
 
     def __iter__(self) -> Iterator[tuple[Image, float]]:
-        capture, time_s, first_s = self._open(), -1 / self.frames_per_s, None
+        capture, time_s = self._open(), -1 / self.frames_per_s
+
+        def read() -> tuple[Image | None, float]:
+            return capture.read()[1], capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+
         try:
-            while (frame := capture.read()[1]) is not None:
-                stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                first_s = stamp_s if first_s is None else first_s
-                # Phones vary the frame rate, so the file's own times count for as long as they keep rising.
-                time_s = stamp_s - first_s if stamp_s - first_s > time_s else time_s + 1 / self.frames_per_s
-                yield frame, time_s
+            with ThreadPoolExecutor(1) as decoder:  # It works on the next frame while this one is tracked.
+                frame, stamp_s = read()
+                first_s = stamp_s
+                while frame is not None:
+                    following = decoder.submit(read)
+                    # Phones vary the frame rate, so the file's own times count for as long as they keep rising.
+                    time_s = stamp_s - first_s if stamp_s - first_s > time_s else time_s + 1 / self.frames_per_s
+                    yield frame, time_s
+                    frame, stamp_s = following.result()
         finally:
             capture.release()
 
