@@ -17,6 +17,7 @@ Indices: TypeAlias = NDArray[np.intp]
 
 WORST_COST_IN_CRASHES = 10.0
 """When cost stands in for crashes, the worst bin counts as this many, and the best as none."""
+FEW_OF_MANY = 20
 
 
 def position_bins(positions: ArrayLike, bins: int) -> Indices:
@@ -68,6 +69,12 @@ def draw(weights: Floats, count: int, rng: np.random.Generator) -> Indices:
     """`count` different patterns, or all if there are no more, drawn one after another by their weights."""
     if count >= len(weights):
         return np.arange(len(weights))
+    if count * FEW_OF_MANY < len(weights):  # Repeats are rare, so it is quicker to draw and pass them over.
+        totals = np.cumsum(weights)
+        drawn = np.searchsorted(totals, rng.random(2 * count) * totals[-1])
+        firsts = np.sort(np.unique(drawn, return_index=True)[1])
+        if len(firsts) >= count:
+            return np.sort(drawn[firsts[:count]])
     # The first to arrive, when each pattern waits for an exponential time at the rate of its weight.
     waits = rng.standard_exponential(len(weights)) / weights
     return np.sort(np.argpartition(waits, count)[:count])

@@ -19,4 +19,5 @@ def run_starts(transitions: Transitions) -> NDArray[np.bool_]:
 def finite(transitions: Transitions) -> Transitions:
     """Those that hold no NaN and no infinity, one of which would spoil a whole fit."""
     floats = [name for name in TRANSITION.names or () if TRANSITION[name].kind == "f"]
-    return transitions[np.all([np.isfinite(transitions[name]) for name in floats], axis=0)]
+    sound = np.all([np.isfinite(transitions[name]) for name in floats], axis=0)
+    return transitions if sound.all() else transitions[sound]

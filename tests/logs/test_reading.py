@@ -196,3 +196,13 @@ def test_any_damage_gives_finite_transitions_or_a_clear_error(path, start, lengt
         assert "\n" not in str(error)
     else:
         assert np.isfinite(found.tolist()).all()
+
+
+def test_a_log_past_the_limits_is_refused_before_it_is_read(tmp_path):
+    with (huge := tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(2**30 + 1)
+    (long := tmp_path / "long.csv").write_text(HEADER + "\n" * 10_000_001)
+    pl.select(episode=pl.repeat(1, 10_000_001)).write_parquet(packed := tmp_path / "packed.parquet")
+    for log, words in ((huge, "over 1 GiB"), (long, "10,000,001 rows"), (packed, "10,000,001 rows")):
+        with pytest.raises(LogError, match=words):
+            read_steps(log)

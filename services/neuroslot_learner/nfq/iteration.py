@@ -73,7 +73,13 @@ class Selection:
         return self._spread(nps.cost_as_crashes(self._bins, expected_costs, size, settings.nps_by))
 
     def _weights(self, network: QNetwork) -> Floats:
+        if self._settings.nps_by == "crashes":
+            return self._crash_weights
         return nps.pattern_weights(self._bins, self.density(network))
+
+    @cached_property
+    def _crash_weights(self) -> Floats:
+        return nps.pattern_weights(self._bins, self._crash_density)
 
     @cached_property
     def _crash_density(self) -> Floats:

@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ SYNONYMS = {
 }
 TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 HEADER_WITHIN_LINES = 50
-LARGEST_BYTES = 2**28
+LARGEST_BYTES, MOST_ROWS = 2**30, 10_000_000
 
 
 class LogError(NeuroslotError):
@@ -42,7 +43,7 @@ class Sheet:
     def __init__(self, path: Path) -> None:
         self.path = path
         if path.stat().st_size > LARGEST_BYTES:
-            raise LogError(f"{path} is over {LARGEST_BYTES >> 20} MiB; use a part of it, or save CSV as Parquet")
+            raise LogError(f"{path} is over {LARGEST_BYTES >> 30} GiB; use a part of it, or save CSV as Parquet")
         try:
             table, header, header_row = _load(path)
         except pl.exceptions.PolarsError as error:
@@ -94,8 +95,10 @@ def _load(path: Path) -> tuple[pl.DataFrame, Sequence[str], int]:
     """The rows under the header, the header, and its row number."""
     content = path.read_bytes()
     if content.startswith(b"PAR1"):
+        _refuse_too_many(pl.scan_parquet(content).select(pl.len()).collect().item(), path)
         table = pl.read_parquet(content)
         return table, table.columns, 0
+    _refuse_too_many(max(content.count(b"\n"), content.count(b"\r")), path)
     lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
     top = list(itertools.islice(lines, HEADER_WITHIN_LINES))
     splits = [
@@ -113,9 +116,17 @@ def _load(path: Path) -> tuple[pl.DataFrame, Sequence[str], int]:
         )
     # One column more than the header has catches rows that would otherwise be read shifted.
     names = [str(place) for place in range(len(header) + 1)]
-    body = "".join([separator.join(names), "\n", *top[row:], lines.read()])
-    table = pl.read_csv(body.encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True)
+    body = io.BytesIO("".join([separator.join(names), "\n", *top[row:]]).encode())
+    body.seek(0, io.SEEK_END)
+    body.writelines(map(str.encode, iter(partial(lines.read, 2**20), "")))
+    del content, lines
+    table = pl.read_csv(body.getvalue(), separator=separator, infer_schema=False, truncate_ragged_lines=True)
     return table, header, row
+
+
+def _refuse_too_many(rows: int, path: Path) -> None:
+    if rows > MOST_ROWS:
+        raise LogError(f"{path} has {rows:,} rows, and {MOST_ROWS:,} is the most; use a part of it")
 
 
 def _name(title: str) -> str:

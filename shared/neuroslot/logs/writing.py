@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike, NDArray
 
 from neuroslot.files import write_atomically
 from neuroslot.records import Lap, Transitions
@@ -18,21 +20,22 @@ def write_steps(path: Path, transitions: Transitions, track_id: str = "") -> Non
     """Each unbroken run becomes an episode, numbered from 1, whose last row is the state that it ended in."""
     first = run_starts(transitions)
     last = np.roll(first, -1)
-    copies = 1 + last
-    rows = np.repeat(transitions, copies)
-    closing = np.zeros(len(rows), bool)
-    closing[np.cumsum(copies)[last] - 1] = True
-    duration_s = np.where(closing, 0.0, rows["duration_s"]).astype(np.float64)
+    ends = np.flatnonzero(last) + 1
+
+    def column(name: str, closing: ArrayLike) -> NDArray[Any]:
+        return np.insert(transitions[name], ends, closing)
+
+    closed, duration_s = transitions[last], column("duration_s", 0).astype(np.float64)
     table = pl.DataFrame(
         {
-            "episode": np.repeat(np.cumsum(first), copies),
+            "episode": np.repeat(np.cumsum(first), 1 + last),
             "time_s": (np.cumsum(duration_s) - duration_s).round(5) + 0.0,
-            "position": np.where(closing, rows["next_position"], rows["position"]),
-            "speed": np.where(closing, rows["next_speed"], rows["speed"]),
-            "slip": np.where(closing, rows["next_slip_rad"], rows["slip_rad"]),
-            "on_track": (~(closing & rows["crashed"])).astype(np.int8),
-            "throttle": np.where(closing, np.float32(0), rows["throttle"]),
-            "driver": rows["driver"],
+            "position": column("position", closed["next_position"]),
+            "speed": column("speed", closed["next_speed"]),
+            "slip": column("slip_rad", closed["next_slip_rad"]),
+            "on_track": np.insert(np.ones(len(transitions), np.int8), ends, ~closed["crashed"]),
+            "throttle": column("throttle", 0),
+            "driver": column("driver", closed["driver"]),
         }
     )
     _write(path, table.with_columns(track_id=pl.lit(track_id)) if track_id else table)
@@ -50,4 +53,4 @@ def _write(path: Path, table: pl.DataFrame) -> None:
         table.write_parquet(content)
     else:
         table.write_csv(content)
-    write_atomically(path, content.getvalue())
+    write_atomically(path, content.getbuffer())

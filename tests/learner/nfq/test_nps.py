@@ -54,6 +54,14 @@ def test_cost_marks_the_dearest_bin_and_variance_the_least_certain():
     assert nps.cost_as_crashes(bins, costs, 4, "variance") == pytest.approx([0, 0, 0, 10])
 
 
+@pytest.mark.parametrize("heavy", [3.0, 1e9])
+def test_a_few_of_very_many_are_all_different_however_heavy_some_are(heavy):
+    weights = np.where(np.arange(100_000) < 50, heavy, 1.0)
+    drawn = nps.draw(weights, 2000, np.random.default_rng(0))
+    assert len(set(drawn)) == len(drawn) == 2000
+    assert (drawn < 50).sum() == 50 if heavy > 1e6 else (drawn < 50).sum() < 12
+
+
 def test_drawn_patterns_follow_the_density_however_unevenly_the_car_visited():
     rng = np.random.default_rng(0)
     bins = rng.choice(4, 200_000, p=[0.6, 0.2, 0.1, 0.1])
