@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from neuroslot.errors import NeuroslotError
+from neuroslot.lane import as_xy
 from neuroslot.records import Floats
 from neuroslot_simulator.pieces import Piece, parse_pieces
 
@@ -54,10 +55,6 @@ class Lane:
     def xy(self, count: int) -> Floats:
         """`count` evenly spaced points from position 0 on."""
         return as_xy([self.point(self.length_m * index / count) for index in range(count)])
-
-
-def as_xy(points: ArrayLike) -> Floats:
-    return np.stack([np.real(np.asarray(points)), np.imag(np.asarray(points))], axis=-1)
 
 
 def lay_piece(piece: Piece, along_m: Floats) -> Points:

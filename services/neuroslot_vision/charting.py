@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroslot.lane import LaneMap
+from neuroslot.lane import LaneMap, as_xy
 from neuroslot_vision import search
 from neuroslot_vision.background import Background
-from neuroslot_vision.geometry import Homography, as_xy, project
+from neuroslot_vision.geometry import Homography, project
 from neuroslot_vision.jobs import Work
 from neuroslot_vision.mapping import Lane, find_view, map_lane, same_lane
 from neuroslot_vision.scene import Scene

@@ -14,8 +14,9 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse.linalg import spsolve
 from scipy.spatial import KDTree
 
+from neuroslot.lane import as_xy
 from neuroslot.records import Floats
-from neuroslot_vision.geometry import Points, Pose, as_xy, wrapped
+from neuroslot_vision.geometry import Points, Pose, wrapped
 from neuroslot_vision.jobs import Work
 
 STEP = 0.125

@@ -36,10 +36,6 @@ def project(homography: Homography, points: Any) -> Any:
     return (a * x + b * y + c + 1j * (d * x + e * y + f)) / (g * x + h * y + i)
 
 
-def as_xy(points: Points) -> Floats:
-    return np.stack([points.real, points.imag], axis=-1)
-
-
 def grid_at(pose: Pose, per_length: float, origin: complex) -> Homography:
     """From the pixels of a grid to the floor. The grid's x axis runs along the pose, which lies at pixel `origin`."""
     step = cmath.rect(1 / per_length, pose.heading)

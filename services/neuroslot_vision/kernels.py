@@ -1,5 +1,4 @@
-"""The loops that touch pixels. Each compiles, or loads import numpy as np
-from numba's cache, on import."""
+"""The loops that touch pixels. Each compiles, or loads from numba's cache, on import."""
 
 from __future__ import annotations
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroslot.lane import LaneMap
+from neuroslot.lane import LaneMap, as_xy
 from neuroslot.records import CarState, Rival, Status
 from neuroslot_vision.course import Course
 from neuroslot_vision.follower import Follower
-from neuroslot_vision.geometry import Homography, Pose, as_xy, project
+from neuroslot_vision.geometry import Homography, Pose, project
 from neuroslot_vision.picture import Picture
 from neuroslot_vision.rival import RivalWatch
 from neuroslot_vision.stage import Stage

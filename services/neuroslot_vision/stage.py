@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import minimum_filter1d
 
+from neuroslot.lane import as_xy
 from neuroslot_vision.background import Background, light_between
-from neuroslot_vision.geometry import Homography, Image, Points, Pose, as_xy, project
+from neuroslot_vision.geometry import Homography, Image, Points, Pose, project
 from neuroslot_vision.jobs import Job
 from neuroslot_vision.picture import Picture, Spots
 from neuroslot_vision.registration import Landmarks, register

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from neuroslot.errors import NeuroslotError, unknown_format
-from neuroslot.lane import LaneMap
+from neuroslot.lane import LaneMap, as_xy
 from neuroslot_vision.appearance import CANVAS, Appearance
 from neuroslot_vision.course import SMOOTHING, Course
-from neuroslot_vision.geometry import Homography, Image, as_xy
+from neuroslot_vision.geometry import Homography, Image
 from neuroslot_vision.mapping import Lane
 
 FORMAT = 1

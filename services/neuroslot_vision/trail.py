@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from neuroslot.creep import PACE_LENGTHS_PER_S
+from neuroslot.lane import as_xy
 from neuroslot.records import Floats
 from neuroslot_vision.blobs import Blob
-from neuroslot_vision.geometry import Points, as_xy
+from neuroslot_vision.geometry import Points
 
 SPACING = 0.1
 """Distances here are in lengths of the thing that is followed."""

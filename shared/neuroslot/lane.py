@@ -43,3 +43,8 @@ class LaneMap:
         """Radians turned per lap at each point, unsmoothed. A slide in a bend has the bend's sign."""
         ahead = (np.roll(self.xy, -1, axis=0) - self.xy) @ np.array([1, 1j])
         return np.asarray(np.angle(ahead * np.roll(ahead, 1).conj()) * len(self.xy))
+
+
+def as_xy(points: ArrayLike) -> Floats:
+    """Complex points with a last axis of x and y."""
+    return np.stack([np.real(np.asarray(points)), np.imag(np.asarray(points))], axis=-1)

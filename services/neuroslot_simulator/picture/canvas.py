@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from neuroslot.lane import as_xy
 from neuroslot.records import Floats
 from neuroslot_simulator.picture.look import Image
-from neuroslot_simulator.track import as_xy
 
 SUBPIXEL_BITS = 4
 

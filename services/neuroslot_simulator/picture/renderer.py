@@ -10,13 +10,14 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from neuroslot.lane import as_xy
 from neuroslot.records import Floats
 from neuroslot_simulator.picture import sprites
 from neuroslot_simulator.picture.canvas import Canvas
 from neuroslot_simulator.picture.look import Image, Look
 from neuroslot_simulator.picture.scenery import Scenery
 from neuroslot_simulator.scene import Pose, Scene
-from neuroslot_simulator.track import Track, as_xy
+from neuroslot_simulator.track import Track
 
 MARGIN_M = 0.25
 OVERSAMPLING = 2.0

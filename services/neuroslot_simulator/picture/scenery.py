@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from neuroslot.lane import as_xy
 from neuroslot_simulator.picture.canvas import Canvas, shade
 from neuroslot_simulator.picture.look import Look
-from neuroslot_simulator.track import LANE_OFFSET_M, WIDTH_M, Mask, Points, Track, as_xy
+from neuroslot_simulator.track import LANE_OFFSET_M, WIDTH_M, Mask, Points, Track
 
 EDGE_M = WIDTH_M / 2
 BORDER_M = 0.055

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from neuroslot.files import write_atomically
-from neuroslot.lane import LaneMap
+from neuroslot.lane import LaneMap, as_xy
 from neuroslot.records import CarState, Floats, Status
-from neuroslot_vision.geometry import Image, as_xy, project
+from neuroslot_vision.geometry import Image, project
 from neuroslot_vision.offline.replay import Frames, Replay
 
 Colour = Sequence[float]
