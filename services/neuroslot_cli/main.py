@@ -44,6 +44,7 @@ _REMEDIES = {
 
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Otherwise gRPC remarks on every peer that says goodbye.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrices are so small that more threads only spin.
     try:
         app(prog_name="neuroslot")
     except NeuroslotError as error:
