@@ -44,7 +44,8 @@ def test_the_car_learns_to_lap_faster_through_camera_and_box(stack):
 def test_a_pinned_policy_drives_and_its_lap_time_is_the_true_one(stack):
     version = upload_constant(stack, 0.26)
     stack.post(f"/policies/{version}/pin")
-    stack.wait(lambda: len(stack.get("/laps", version=version)) >= 2, "two laps by the pinned policy")
+    # Its first lap may begin at the pace of the policy before, and may be the last that the simulator has timed.
+    stack.wait(lambda: len(stack.get("/laps", version=version)) >= 3, "three laps by the pinned policy")
     assert stack.get("/status")["driving_version"] == version
     assert stack.get("/laps", limit=1)[0]["time_s"] == pytest.approx(stack.truth()["laps"][-1], abs=0.04)
 
