@@ -46,7 +46,7 @@ def command(
         Path | None, typer.Option(exists=True, metavar="CHROMIUM", help="Time the pages too. This needs playwright.")
     ] = None,
     sizes: Annotated[
-        list[float] | None, typer.Option("--size", min=0.01, max=10, help="In days' data. Left out, 1 and 10.")
+        list[float] | None, typer.Option("--size", min=0.1, max=10, help="In days' data. Left out, 1 and 10.")
     ] = None,
 ) -> None:
     """Time each command as a process. A day's data is 300,000 steps, 14,000 laps, 500 policies and 500 turns."""
@@ -71,6 +71,11 @@ def _measure(folder: Path, size: float, chromium: Path | None) -> Iterator[tuple
     stock_visitors(data, round(size * TURNS), random)
 
     yield "--help", _run("--help")
+    yield "train --minutes 2, or ten times that", _run("train", minutes=2 * size, out=folder / "run")
+    yield (
+        "evaluate --laps 100, or ten times that",
+        _run("evaluate", folder / "run/policy.safetensors", laps=round(100 * size)),
+    )
     for kind in ("csv", "parquet"):
         yield f"export --format {kind}", _run("export", data=data, format=kind, out=folder)
     for name in ("steps.csv", "steps.parquet", "redis"):
