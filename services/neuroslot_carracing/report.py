@@ -18,7 +18,7 @@ def summary(record: RunRecord, episode: Episode) -> str:
 
 def training_report(record: RunRecord, episode: Episode) -> Report:
     report = Report(f"CarRacing: {record.recipe['recipe']}, seed {record.seed}")
-    report.paragraph(f"{summary(record, episode)} `neuroslot carracing evaluate` scores it on more.")
+    report.paragraph(f"{summary(record, episode)} The command neuroslot carracing evaluate scores it on more.")
     ending = "a full lap" if episode.lapped else "an unfinished lap"
     report.picture(episode.gif, "gif", f"The unmodified CarRacing-v3, seed {episode.seed}: {ending}, in real time.")
     if record.marks:

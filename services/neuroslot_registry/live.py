@@ -93,5 +93,6 @@ class Broadcast:
             height_px=height_px,
             throttle=drive.throttle,
             driver=drive.driver,
+            countdown_s=drive.countdown_s,
             waiting_for=self._controller.health.waiting_for,
         ).model_dump_json()

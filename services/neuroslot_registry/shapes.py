@@ -206,6 +206,7 @@ class Sighting(Shape):
     throttle: float
     driver: int
     waiting_for: str
+    countdown_s: float
 
 
 class ModeChoice(Shape):

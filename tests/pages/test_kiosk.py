@@ -190,3 +190,13 @@ def test_a_show_learns_from_nothing_and_leaves_the_champion_and_its_data_alone(l
     assert real() == before and before[0] == champion
     page.click("#show")
     stack.wait(lambda: (now := stack.get("/status"))["driving_version"] == champion and not now["show"], "the champion")
+
+
+def test_the_countdown_of_a_restarted_controller_is_shown_from_its_start(link, visit, stack):
+    page = visit(link)
+    expect(page.locator("#challenge")).to_be_visible()
+    stack.processes()["controller"].kill()
+    expect(page.locator("#banner")).to_contain_text(re.compile("The car moves in [3-5] s"))
+    assert stack.truth()["throttle"] == 0
+    stack.wait(lambda: stack.truth()["throttle"], "the car to move")
+    expect(page.locator("#banner")).to_be_hidden()

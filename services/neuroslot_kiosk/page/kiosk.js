@@ -83,6 +83,7 @@ function showButtons(scene) {
 /** A headline, a detail and a tone for the middle of the picture, if anything needs saying. */
 function banner() {
   const { turn } = view;
+  if (frame?.countdown_s) return [`The car moves in ${Math.ceil(frame.countdown_s)} s`, "Keep your hands off the track.", "bad"];
   if (crashed(frame?.car) && !view.result) return ["Put the car back", "Set it in its slot, then take your hand away.", "bad"];
   if (turn?.crashed) return ["Put the car back", "Set it in its slot, then drive on.", "bad"];
   if (frame?.car && frame.waiting_for && performance.now() - drivenAtMs > WAIT_SHOWN_MS && !view.result) {
