@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import errno
+import gc
 import os
 import sys
 
@@ -45,6 +47,8 @@ _REMEDIES = {
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Otherwise gRPC remarks on every peer that says goodbye.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrices are so small that more threads only spin.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Looking for them reads every installed package.
+    atexit.register(gc.freeze)  # A last collection through all that was imported would only delay the exit.
     try:
         app(prog_name="neuroslot")
     except NeuroslotError as error:

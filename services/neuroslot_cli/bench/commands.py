@@ -94,8 +94,9 @@ def _measure(folder: Path, size: float, chromium: Path | None) -> Iterator[tuple
         _settle(stack)
         stack_mb = sum(process.memory_info().rss for process in stack.processes().values()) / 1e6
         yield "up, until it serves", Cost(up_s, stack_mb)
+        # These are short enough for one run to be mostly noise, so each is the median of five.
         for words in ("", "--limit 5000", "status", "history", "promote 1", "pin 2", "unpin"):
-            yield f"policies {words}".strip(), _run("policies", *words.split(), data=data)
+            yield f"policies {words}".strip(), sorted(_run("policies", *words.split(), data=data) for _ in range(5))[2]
         yield "doctor", _run("doctor", data=data)
         yield "stop", _run("stop", data=data)
         if chromium:
