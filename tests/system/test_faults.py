@@ -141,16 +141,23 @@ def test_laps_go_on_without_learner_registry_and_redis_and_each_is_stored_once(s
 
 
 def test_a_stuck_car_gets_power_for_two_seconds_at_most(stack):
+    def given_up():
+        waiting_for = stack.get("/status")["services"]["controller"]["waiting_for"]
+        return "check the car" in waiting_for and stack.truth()["throttle"] == 0
+
+    def changes_since(time_s):
+        return [change for change in stack.truth()["power_changes"] if change["time_s"] > time_s]
+
     version = upload_constant(stack, 0.6)
     stack.upset(stuck=1)
     stack.post(f"/policies/{version}/pin")
     try:
-        stack.wait(lambda: stack.truth()["throttle"] == 0, "power to go off")
+        stack.wait(given_up, "the cause")
+        before_s = stack.truth()["power_changes"][-1]["time_s"]
         stack.post("/run/start")
-        stack.wait(
-            lambda: "check the car" in stack.get("/status")["services"]["controller"]["waiting_for"], "the cause"
-        )
-        on, off = stack.truth()["power_changes"][-2:]
+        stack.wait(lambda: len(changes_since(before_s)) >= 2 and given_up(), "a second try, and the cause")
+        on, off = changes_since(before_s)
+        assert on["throttle"] > 0
         assert off["throttle"] == 0
         assert off["time_s"] - on["time_s"] <= 2
         assert version not in steps(stack)["driver"]
