@@ -18,7 +18,6 @@ from neuroslot.learner_loop import absentee
 from neuroslot.policies.carracing_network import Network
 from neuroslot.records import TRANSITION, Lap
 from neuroslot.registry_client import RegistryAway, RegistryClient, RegistryRefusal
-from neuroslot.roster import Mode
 from neuroslot.service import Waiting
 from neuroslot.store import Entry, EntryId, Store, StoreError
 from neuroslot_carracing.dqn import best_precision, prepare_process
@@ -32,7 +31,7 @@ ENTRY_DECISIONS = 8
 
 
 def is_learning(assignment: Assignment) -> bool:
-    return assignment.running and assignment.mode is Mode.TRAIN and assignment.roster.pinned is None
+    return assignment.running and not assignment.learning_awaits
 
 
 def run_actor(

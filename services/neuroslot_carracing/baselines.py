@@ -13,6 +13,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
@@ -130,6 +131,7 @@ def train_baseline(
                 validate()
             return True
 
+    model.set_logger(Logger(None, []))  # or it leaves a folder in /tmp
     model.learn(2**62, Clock())
     validate()
     record.finished = not stopping.is_set()

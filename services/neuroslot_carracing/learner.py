@@ -120,14 +120,9 @@ class Learner:
                 self._claim.acquire()
         self._assignment = assignment = self._registry.report_in(self.waiting.reason, NO_CHANGES).assignment
         self._take_scores()
-        if not assignment.running:
-            self.waiting.set("the run to be started")
-        elif not is_learning(assignment):
-            self.waiting.set("train mode" if assignment.roster.pinned is None else "the pin to be lifted")
-        else:
-            self.waiting.set("")
-            if record.time_s >= self._publish_at_s:
-                self._publish(probe=any(not form.trial.probe for form in assignment.roster.candidates))
+        self.waiting.set(assignment.learning_awaits if assignment.running else "the run to be started")
+        if is_learning(assignment) and record.time_s >= self._publish_at_s:
+            self._publish(probe=any(not form.trial.probe for form in assignment.roster.candidates))
         if record.time_s >= self._save_at_s:
             self._save_at_s = record.time_s + CHECKPOINT_EVERY_S
             save_checkpoint(self._folder, record, self._dqn.state())

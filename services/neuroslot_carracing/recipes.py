@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from neuroslot.policies.carracing import Design, NetworkName, PictureName
 from neuroslot.policies.file import PolicyError
-from neuroslot.settings import Settings
+from neuroslot.settings import Settings, flag_name
 
 NO_GRASS_POINTS = 100.0
 ACTIONS = {
@@ -167,7 +167,7 @@ class Recipe(Settings):
                 )
             for name in OWN_LEARNER_ONLY:
                 if getattr(self, name) != Recipe.model_fields[name].default:
-                    raise ValueError(f"--{name.replace('_', '-')} does not apply to Stable-Baselines3; leave it out")
+                    raise ValueError(f"{flag_name(name)} does not apply to Stable-Baselines3; leave it out")
         try:
             self.design.shapes()
         except PolicyError as error:

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from neuroslot.nps import neuralgic_density
+from neuroslot.nps import WINDOW, neuralgic_density
 from neuroslot.policies.carracing import GAUGES
 from neuroslot.policies.carracing_sight import MIRRORED_GAUGES, MIRRORED_SIGNS, Bytes, Singles
 from neuroslot_carracing.recipes import Recipe
@@ -16,7 +16,6 @@ from neuroslot_carracing.steps import Steps, lost_the_lap, training_reward
 
 REWARD_SCALE = 0.03
 """Makes a tile worth 0.1, and values a few units."""
-NPS_SIGMA, NPS_WINDOW = 3.0, 10
 NONE = -1
 
 ROW = np.dtype(
@@ -51,8 +50,8 @@ class Replay:
         self._mirrored = np.array([design.actions.index((-steering, *pedals)) for steering, *pedals in design.actions])
         self._newest: dict[int, NDArray[np.int64]] = {}
         self._departures = np.empty(0, np.int64)
-        departure = np.arange(NPS_WINDOW + 1) == NPS_WINDOW
-        self._lead_up = np.cumsum(neuralgic_density(departure, NPS_SIGMA, NPS_WINDOW)[::-1])[:-1]
+        departure = np.arange(WINDOW + 1) == WINDOW
+        self._lead_up = np.cumsum(neuralgic_density(departure)[::-1])[:-1]
         self._count = 0
 
     def __len__(self) -> int:

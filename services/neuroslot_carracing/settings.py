@@ -11,6 +11,9 @@ from neuroslot.settings import RIG_NAME, Port, ServiceSettings
 
 RIG = "carracing"
 
+FIRST_SEED = 10_000
+"""Of the tracks that a policy is scored on."""
+
 
 class CarRacingSettings(ClusterSettings, ServiceSettings):
     minutes: float = Field(10.0, ge=0.05, le=10_080)

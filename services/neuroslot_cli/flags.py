@@ -8,16 +8,17 @@ import os
 from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import typer
 from pydantic import SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
-from neuroslot.errors import NeuroslotError
-from neuroslot.settings import Settings, as_variable
+from neuroslot.errors import NeuroslotError, first_fault
+from neuroslot.settings import Settings, as_variable, flag_name, variable_name
 
 S = TypeVar("S", bound=Settings)
+EnvId = Annotated[str, typer.Option(help="A Gymnasium id, as module:Name-v0.", envvar=variable_name("env"))]
 
 
 def with_settings(function: Callable[..., None]) -> Callable[..., None]:
@@ -52,13 +53,12 @@ def load_settings(kind: type[S], flags: dict[str, Any]) -> S:
     try:
         return kind(**{name: value for name, value in flags.items() if name in kind.model_fields})
     except ValidationError as error:
-        first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ")
-        if not first["loc"]:
+        field, problem = first_fault(error.errors())
+        if not field:
             raise NeuroslotError(problem) from error
-        name = str(first["loc"][0])
-        variable = f"NEUROSLOT_{name.upper()}"
-        source = variable if name not in flags and variable in os.environ else _dashed(name)
+        first, name = error.errors()[0], field.partition(".")[0]
+        variable = variable_name(name)
+        source = variable if name not in flags and variable in os.environ else flag_name(name)
         if first["type"] == "missing":
             raise NeuroslotError(f"give {source} or set {variable}") from error
         shown = "" if _is_secret(kind.model_fields[name].annotation) else f" {first['input']!r}"
@@ -70,16 +70,12 @@ def _own_first(kind: type[Settings]) -> dict[str, FieldInfo]:
     return {name: kind.model_fields[name] for name in names if name in kind.model_fields}
 
 
-def _dashed(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     switch = field.annotation is bool
     default = "" if field.is_required() or field.default in (None, False) else as_variable(field.default)
     option = typer.Option(
         None,
-        f"{_dashed(name)}/--no-{_dashed(name)[2:]}" if switch and field.default else _dashed(name),
+        f"{flag_name(name)}/--no-{flag_name(name)[2:]}" if switch and field.default else flag_name(name),
         help=f"{field.description or ''}{f'  [default: {default}]' if default else ''}",
         metavar=None if switch else _metavar(field.annotation),
         show_default=False,

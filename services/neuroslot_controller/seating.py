@@ -10,7 +10,7 @@ import numpy as np
 from neuroslot.driving import Seat
 from neuroslot.policies.kinds import Policy
 from neuroslot.records import HUMAN, Outcome
-from neuroslot.roster import Mode, Roster
+from neuroslot.roster import Roster
 from neuroslot.store import Scope
 from neuroslot_controller.journal import Journal
 from neuroslot_controller.orders import Orders
@@ -55,7 +55,7 @@ class Seating:
         if assignment.visitor:
             return self._visitor
         if assignment.track_id == self.scope.track_id:
-            explores = assignment.mode is Mode.TRAIN and roster.pinned is None
+            explores = not assignment.learning_awaits
             for version in (roster.driver(assignment.mode), *(form.version for form in reversed(roster.champions))):
                 if version and (policy := self.orders.policies.get(version)):
                     return Seat(version, policy, self._explore if explores else None)

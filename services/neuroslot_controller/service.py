@@ -8,11 +8,9 @@ import sys
 import threading
 import time
 
-from filelock import FileLock, Timeout
-
 from neuroslot.assignment import Enrolment
 from neuroslot.data_folder import occupy
-from neuroslot.errors import NeuroslotError
+from neuroslot.locks import sole_use
 from neuroslot.policies.kinds import warm_up_kinds
 from neuroslot.registry_client import RegistryClient
 from neuroslot.rpc import bind_server
@@ -35,11 +33,9 @@ SESSION_EPOCH_S = 1_780_000_000
 def serve(settings: ControllerSettings, stopping: threading.Event) -> None:
     """Blocks until `stopping` is set. Raises NeuroslotError if the box or a port cannot be had at the start."""
     occupy(settings.data, stopping)
-    try:
-        with FileLock(settings.data / ".controller.lock", timeout=1):
-            _serve(settings, stopping)
-    except Timeout as error:
-        raise NeuroslotError(f"another controller is running on {settings.data}; stop it first") from error
+    taken = f"another controller is running on {settings.data}; stop it first"
+    with sole_use(settings.data / ".controller.lock", 1, taken):
+        _serve(settings, stopping)
 
 
 def _serve(settings: ControllerSettings, stopping: threading.Event) -> None:

@@ -9,7 +9,7 @@ import grpc
 
 from neuroslot import rpc
 from neuroslot.driving import STANDING_LAPS_PER_S
-from neuroslot.records import CREEP, CarState, Status
+from neuroslot.records import CREEP, FOLLOWED, CarState, Status
 from neuroslot.settings import Keys
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc
 from neuroslot.wire import decode_state
@@ -37,7 +37,7 @@ class Drive:
     @property
     def second_car(self) -> bool:
         rival = self.state and self.state.rival
-        return rival is not None and rival.status in (Status.ON_TRACK, Status.HIDDEN)
+        return rival is not None and rival.status in FOLLOWED
 
     def may_change_hands(self, waited_s: float) -> bool:
         """A change of hands cuts power, so it waits for the start line, which is on open track and not in a tunnel."""

@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 from fastapi import WebSocket, WebSocketDisconnect, status
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, first_fault
 from neuroslot_kiosk.entries import Control
 from neuroslot_kiosk.host import STEP_S, Host
 from neuroslot_kiosk.names import clean_name
@@ -100,7 +100,8 @@ class Screen:
             try:
                 await self._obey(_MESSAGE.validate_json(text))
             except ValidationError as error:
-                await self._socket.send_json({"refused": f"The message is not understood: {error.errors()[0]['msg']}."})
+                _, problem = first_fault(error.errors())
+                await self._socket.send_json({"refused": f"The message is not understood: {problem}."})
             except NeuroslotError as error:
                 await self._socket.send_json({"refused": str(error)})
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from enum import StrEnum
 
-from neuroslot.records import HUMAN, CarState, Lap, Outcome, Rival, Status, laps_between
+from neuroslot.records import DOWN, HUMAN, CarState, Lap, Outcome, Rival, Status, laps_between
 from neuroslot_kiosk.car import LINE_WAIT_S, Drive
 from neuroslot_kiosk.entries import Control
 from neuroslot_kiosk.settings import KioskSettings
@@ -141,7 +141,7 @@ class Turn:
     def _watch(self, now_s: float, car: CarState | Rival | None) -> None:
         if car is None:
             return
-        crashed = car.status in (Status.OFF_TRACK, Status.LOST)
+        crashed = car.status in DOWN
         if crashed != self.crashed:
             self.crashed, self._moved_at_s = crashed, now_s
             if crashed and self.phase is Phase.DRIVING:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
+from neuroslot.nps import position_bins
 from neuroslot.report import Report, new_axes, paint_lane
 from neuroslot.roster import ChangeKind
 from neuroslot.training import Run
@@ -51,7 +52,7 @@ def _lap_chart(run: Run) -> Figure:
 def _throttle_map(run: Run) -> Figure:
     steps = run.transitions
     steps = steps[steps["driver"] == run.best_version]
-    stretch = (steps["position"] * STRETCHES).astype(int) % STRETCHES
+    stretch = position_bins(steps["position"], STRETCHES)
     visits = np.bincount(stretch, minlength=STRETCHES)
     throttle = np.bincount(stretch, steps["throttle"], STRETCHES) / np.where(visits, visits, np.nan)
     figure, axes = new_axes(height=4.5)

@@ -58,7 +58,7 @@ class ControllerPeer:
             self.drive, self.health = controller_pb2.GetDriveResponse(), _away("the controller", self.address)
             return
         self.drive = drive
-        self.health = Health(healthy=True, waiting_for=drive.waiting_for, warnings=list(drive.warnings))
+        self.health = Health.of(drive)
         self._registry.stop("the car was stopped at the controller", run=drive.stopped_run)
         with contextlib.suppress(StorageError):  # the registry's own health shows it
             self._registry.see_track(drive.state.track_id)
@@ -90,7 +90,7 @@ class VisionPeer:
             try:
                 with self._calling() as vision:
                     self.camera = camera = vision.GetCamera(vision_pb2.GetCameraRequest(), timeout=TIMEOUT_S)
-                self.health = Health(healthy=True, waiting_for=camera.waiting_for, warnings=list(camera.warnings))
+                self.health = Health.of(camera)
             except NeuroslotError:
                 self.camera, self.health = vision_pb2.GetCameraResponse(), _away("vision", self.address)
             stopping.wait(self._poll_every_s)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from neuroslot.nps import failure_density
+from neuroslot.nps import failure_density, position_bins
 from neuroslot.records import TRANSITION, Floats, Transitions
 from neuroslot.store import Chunk, Scope
 from neuroslot_registry import queries
@@ -60,7 +60,7 @@ def profile(registry: Registry, steps: RecentSteps, version: int | None, show: i
 
 
 def _by_position(positions: Floats, values: Floats) -> list[float | None]:
-    bins, every = np.floor(positions * BINS).astype(int) % BINS, np.arange(BINS)
+    bins, every = position_bins(positions, BINS), np.arange(BINS)
     counts = np.bincount(bins, minlength=BINS)
     seen = np.flatnonzero(counts)
     if not len(seen):

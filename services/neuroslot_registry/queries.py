@@ -6,9 +6,9 @@ import json
 import statistics
 
 from neuroslot.records import HUMAN, Lap
+from neuroslot.roster import Roster
 from neuroslot.store import Scope
 from neuroslot_registry.database import Database
-from neuroslot_registry.registry import View
 from neuroslot_registry.shapes import Records
 
 LARGEST_PAGE = 100_000
@@ -44,13 +44,13 @@ def page(
     return bytes(database.value(query, equal | bounds))
 
 
-def records(database: Database, view: View) -> Records:
+def records(database: Database, track_id: str, roster: Roster) -> Records:
     fastest = "SELECT min(best_lap_s) FROM policies WHERE track_id = :track_id AND show = 0"
     human = f"SELECT min(time_s) FROM laps WHERE driver = {HUMAN} AND track_id = :track_id AND show = 0 AND lane = 1"
     ((best_s, constant_s, human_s),) = database.rows(
-        f"SELECT ({fastest}), ({fastest} AND kind = 'constant'), ({human})", {"track_id": view.ledger.track_id}
+        f"SELECT ({fastest}), ({fastest} AND kind = 'constant'), ({human})", {"track_id": track_id}
     )
-    recent_s = view.roster.champions[-1].lap_times_s if view.roster.champions else []
+    recent_s = roster.champions[-1].lap_times_s if roster.champions else []
     champion_s = statistics.fmean(recent_s) if recent_s else None
     return Records(best_s=best_s, champion_s=champion_s, constant_s=constant_s, human_s=human_s)
 

@@ -17,8 +17,10 @@ from neuroslot.policies.kinds import check_policy
 from neuroslot.records import Outcome
 from neuroslot.roster import Change, Mode, Roster, RosterConflict
 from neuroslot.store import Chunk, Scope
+from neuroslot.venue import Scene
 from neuroslot_registry.database import Database, StorageError
 from neuroslot_registry.draft import Draft, Ledger, load_roster
+from neuroslot_registry.queries import fastest_lap
 from neuroslot_registry.shelf import Shelf, no_such_version
 
 MOST_CANDIDATES = 32
@@ -40,6 +42,8 @@ class View(NamedTuple):
 
 
 class Registry:
+    """That of the registry's own rig is also the kiosk's `neuroslot.venue.Venue`."""
+
     def __init__(self, folder: Path) -> None:
         self.database = Database(folder)
         self.shelf = Shelf(self.database)
@@ -215,6 +219,12 @@ class Registry:
             newest = self.database.value("SELECT seq FROM sqlite_sequence WHERE name = 'history'") or 0
         changes = [Change(kind=kind, version=version, reason=reason) for kind, version, reason in rows]
         return Briefing(assignment=assignment, changes=changes, last_change=newest)
+
+    def scene(self) -> Scene:
+        ledger, roster, assignment = self.view
+        champion = roster.pinned or roster.champion
+        lap = fastest_lap(self.database, champion, ledger.track_id) if champion else None
+        return Scene(assignment.running, ledger.mode, ledger.track_id, champion, lap, pinned=roster.pinned is not None)
 
     def outcomes(self, after_serial: int) -> list[Outcome]:
         """The latest laps and events since the registry started, a show's included."""

@@ -7,8 +7,7 @@ import time
 
 from neuroslot import wire
 from neuroslot.assignment import Enrolment
-from neuroslot.records import Outcome
-from neuroslot.venue import Scene
+from neuroslot.ports import address_of
 from neuroslot_registry import queries
 from neuroslot_registry.follower import Follower, Journals
 from neuroslot_registry.live import Bell, Broadcast
@@ -25,8 +24,6 @@ CLAIM_S = 3.0
 
 
 class Rig:
-    """The registry's own rig is also the kiosk's `neuroslot.venue.Venue`."""
-
     def __init__(self, name: str, registry: Registry, settings: RegistrySettings, journals: Journals) -> None:
         self.name, self.registry, self.settings, self.is_own = name, registry, settings, name == settings.rig
         # There may be a hundred other rigs, so those are asked less often.
@@ -43,7 +40,7 @@ class Rig:
 
     def enrol(self, enrolment: Enrolment, host: str) -> None:
         def address(port: int) -> str:
-            return (f"[{host}]:{port}" if ":" in host else f"{host}:{port}") if port else ""
+            return address_of(host, port) if port else ""
 
         before = self.registry.view.ledger
         if enrolment.game != before.game and (self.is_own or before.track_id):
@@ -88,8 +85,7 @@ class Rig:
         )
 
     def status(self) -> Status:
-        view, drive = self.registry.view, self.controller.drive
-        ledger, roster, assignment = view
+        (ledger, roster, assignment), drive = self.registry.view, self.controller.drive
         at_the_track = {"vision": self.vision.health, "controller": self.controller.health}
         return Status(
             rig=self.name,
@@ -113,7 +109,7 @@ class Rig:
             hand_throttle=drive.hand_throttle if drive.HasField("hand_throttle") else None,
             frames_per_s=self.vision.camera.frames_per_s,
             car=Car.model_validate(wire.decode_state(drive.state)) if drive.HasField("state") else None,
-            records=queries.records(self.registry.database, view),
+            records=queries.records(self.registry.database, ledger.track_id, roster),
             services=(at_the_track if ledger.game == "slotcar" else {})
             | {"learner": self.learner.health, "redis": self.follower.health, "registry": self._own_health()},
         )
@@ -124,24 +120,3 @@ class Rig:
         if (free_bytes := shutil.disk_usage(self.settings.data).free) < LOW_DISK_BYTES:
             warnings.append(f"the data folder's disk has {free_bytes >> 20} MiB left; free some space")
         return Health(healthy=not trouble, waiting_for=trouble and "a disk that it can write to", warnings=warnings)
-
-    def scene(self) -> Scene:
-        ledger, roster, assignment = self.registry.view
-        champion = roster.pinned or roster.champion
-        lap = queries.fastest_lap(self.registry.database, champion, ledger.track_id) if champion else None
-        return Scene(assignment.running, ledger.mode, ledger.track_id, champion, lap, pinned=roster.pinned is not None)
-
-    def outcomes(self, after_serial: int) -> list[Outcome]:
-        return self.registry.outcomes(after_serial)
-
-    def hand_over(self, visitor: bool) -> None:
-        self.registry.hand_over(visitor)
-
-    def practise(self, learning: bool) -> None:
-        self.registry.practise(learning)
-
-    def begin_show(self) -> None:
-        self.registry.begin_show()
-
-    def end_show(self) -> None:
-        self.registry.end_show()

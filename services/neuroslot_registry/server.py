@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator
 
 import uvicorn
 from fastapi import FastAPI
-from filelock import FileLock, Timeout
 
 from neuroslot.data_folder import occupy
-from neuroslot.errors import NeuroslotError
+from neuroslot.locks import sole_use
 from neuroslot.policies.kinds import warm_up_kinds
-from neuroslot.service import begin_service, port_error
+from neuroslot.ports import listen
+from neuroslot.service import begin_service
 from neuroslot_registry.api.app import build_app
 from neuroslot_registry.service import Service
 from neuroslot_registry.settings import RegistrySettings
@@ -45,7 +45,13 @@ def run(settings: RegistrySettings, extend: Extension) -> None:
 @contextlib.contextmanager
 def serving(settings: RegistrySettings, stopping: threading.Event, extend: Extension) -> Iterator[Service]:
     """The registry on background threads."""
-    with _listen(settings) as listener, _sole_registry(settings):
+    taken = f"another registry uses {settings.data}; stop it, or name another with --data"
+    with (
+        listen(settings.host, settings.port, "--port") as listener,
+        sole_use(settings.data / "registry" / ".lock", 2, taken),
+    ):
+        # Connections inherit it. Without it a reply's body waits 40 ms for the acknowledgement of its header.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         service = Service(settings, stopping)
         app = build_app(service)
         extend(app, service)
@@ -76,21 +82,3 @@ def serving(settings: RegistrySettings, stopping: threading.Event, extend: Exten
             server.should_exit = True
             for thread in service.crew.threads:
                 thread.join(timeout=3)
-
-
-def _listen(settings: RegistrySettings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=512)
-    except OSError as error:
-        raise port_error(settings.host, settings.port, "--port", error) from error
-    # Connections inherit it. Without it a reply's body waits 40 ms for the acknowledgement of its header.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def _sole_registry(settings: RegistrySettings) -> contextlib.AbstractContextManager[object]:
-    try:
-        return FileLock(settings.data / "registry" / ".lock").acquire(timeout=2)
-    except Timeout as error:
-        raise NeuroslotError(f"another registry uses {settings.data}; stop it, or name another with --data") from error

@@ -11,6 +11,8 @@ from neuroslot.assignment import Game
 from neuroslot.records import EventKind
 from neuroslot.records import Status as CarStatus
 from neuroslot.roster import ChangeKind, Mode
+from neuroslot.v1.controller_pb2 import GetDriveResponse
+from neuroslot.v1.vision_pb2 import GetCameraResponse
 
 LARGEST_ID = 2**53 - 1
 """JavaScript's largest whole number."""
@@ -64,6 +66,10 @@ class Health(Shape):
     """It answers. A healthy service may still be waiting."""
     waiting_for: str = ""
     warnings: list[str] = []
+
+    @classmethod
+    def of(cls, reply: GetDriveResponse | GetCameraResponse) -> Health:
+        return cls(healthy=True, waiting_for=reply.waiting_for, warnings=list(reply.warnings))
 
 
 class Records(Shape):

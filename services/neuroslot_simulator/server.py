@@ -21,7 +21,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from pydantic import ValidationError
 
-from neuroslot.service import port_error
+from neuroslot.errors import first_fault
+from neuroslot.ports import port_error
 from neuroslot_simulator.live import LiveRig, Meddling
 from neuroslot_simulator.picture.look import HALL, Look
 from neuroslot_simulator.picture.renderer import Renderer
@@ -62,8 +63,7 @@ class _Http(BaseHTTPRequestHandler):
         try:
             meddling = Meddling.model_validate(dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True)))
         except ValidationError as error:
-            first = error.errors()[0]
-            self._send_json(HTTPStatus.UNPROCESSABLE_ENTITY, {"detail": f"{first['loc'][0]}: {first['msg']}"})
+            self._send_json(HTTPStatus.UNPROCESSABLE_ENTITY, {"detail": ": ".join(first_fault(error.errors()))})
             return
         self.server.rig.meddle(meddling)
         self._send_json(HTTPStatus.OK, self.server.rig.truth())

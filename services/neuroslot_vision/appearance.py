@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from neuroslot_vision.background import middle
-from neuroslot_vision.geometry import Image, Pose, grid_at
+from neuroslot_vision.geometry import SQUARE, Image, Pose, grid_at
 from neuroslot_vision.kernels import linearise_fit
 
 PER_LENGTH = 24
@@ -75,9 +75,8 @@ class Appearance:
         solid[np.abs(np.arange(CANVAS[1]) - CANVAS_MIDDLE.imag) > 0.36 * PER_LENGTH] = 0
         solid[:, np.abs(np.arange(CANVAS[0]) - CANVAS_MIDDLE.real) > length * PER_LENGTH / 2 + 2] = 0
         body = cv2.fillConvexPoly(np.zeros_like(solid), cv2.convexHull(cv2.findNonZero(solid)), 1)
-        square = np.ones((3, 3), np.uint8)
-        opacity = np.maximum(np.clip(distance / contrast, 0.02, 1), cv2.erode(body, square))
-        near = cv2.dilate(body, square, iterations=2)
+        opacity = np.maximum(np.clip(distance / contrast, 0.02, 1), cv2.erode(body, SQUARE))
+        near = cv2.dilate(body, SQUARE, iterations=2)
         layers = np.dstack([car - (1 - opacity[..., None]) * track, opacity]) * near[..., None]
         columns = np.flatnonzero(body.any(axis=0))
         nose = columns[-1] + 0.5

@@ -11,7 +11,7 @@ import numpy as np
 
 from neuroslot.records import Floats
 from neuroslot_vision.background import Background, Difference
-from neuroslot_vision.geometry import Image
+from neuroslot_vision.geometry import SQUARE, Image
 
 FEWEST_PIXELS = 14
 LONGEST_SHARE = 0.22
@@ -19,7 +19,6 @@ LONGEST_SHARE = 0.22
 MOST_BLOBS = 12
 BERTH_PX = 8
 """What is this close to a person may be a part of them."""
-SQUARE = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,9 @@ Points: TypeAlias = NDArray[np.complex128]
 Image: TypeAlias = NDArray[Any]
 Homography: TypeAlias = NDArray[np.floating[Any]]
 
+SQUARE = np.ones((3, 3), np.uint8)
+"""A pixel and its neighbours, for eroding and dilating."""
+
 
 class Pose(NamedTuple):
     point: complex

@@ -7,7 +7,7 @@ from collections import deque
 
 import numpy as np
 
-from neuroslot.records import Status
+from neuroslot.records import FOLLOWED, Status
 from neuroslot_vision.background import difference
 from neuroslot_vision.course import Course
 from neuroslot_vision.follower import Follower
@@ -46,7 +46,7 @@ class RivalWatch:
         glance = abs(time_s - self._glanced_s) >= GLANCE_EVERY_S
         if glance:
             self._glanced_s = time_s
-        following = self.follower and self.follower.status in (Status.ON_TRACK, Status.HIDDEN)
+        following = self.follower and self.follower.status in FOLLOWED
         if self.follower and (following or glance):
             self.follower.update(scene, time_s, shaken, our_car)
         if following or shaken:

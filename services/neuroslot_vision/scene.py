@@ -10,7 +10,7 @@ import numpy as np
 from neuroslot.records import Floats
 from neuroslot_vision.appearance import PATCH, WHOLE, Appearance, Sighting, patch_at, smeared
 from neuroslot_vision.background import Background, difference
-from neuroslot_vision.geometry import Homography, Image, Points, Pose, grid_at
+from neuroslot_vision.geometry import SQUARE, Homography, Image, Points, Pose, grid_at
 from neuroslot_vision.kernels import median_gain, score_poses
 from neuroslot_vision.picture import Picture, resample
 
@@ -19,7 +19,6 @@ HAND_GRID = 61
 """Five car lengths square."""
 HAND_AREA, EXPECTED_AREA = 0.72, 0.42
 """In square car lengths, without a thin rim. A car has about 0.25. Skin may show only against the track."""
-SQUARE = np.ones((3, 3), np.uint8)
 NEAR_CAR = cv2.ellipse(np.zeros((HAND_GRID, HAND_GRID), np.uint8), ((30, 30), (24, 17), 0), 1, cv2.FILLED).astype(bool)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from neuroslot.creep import BLIND_S
 from neuroslot_vision.background import Background, Difference
 from neuroslot_vision.blobs import Blob, find_blobs
-from neuroslot_vision.geometry import Image
+from neuroslot_vision.geometry import SQUARE, Image
 from neuroslot_vision.picture import Picture
 from neuroslot_vision.registration import Landmarks
 from neuroslot_vision.trail import BLINK_S, PROVEN, Loop, Trail
@@ -77,7 +77,7 @@ class Survey:
             self.background.learn(picture.whole, differs, 0.0, 0.0)
             return None
         blobs, people = find_blobs(picture.whole, self._remember(picture, time_s), self.background, differences, time_s)
-        self.background.learn(picture.whole, cv2.dilate(differs, np.ones((3, 3))), min(abs(elapsed_s), 0.1), PATIENCE_S)
+        self.background.learn(picture.whole, cv2.dilate(differs, SQUARE), min(abs(elapsed_s), 0.1), PATIENCE_S)
         self._link([blob for blob in blobs if not (known and known(blob.centre))])
         self._choose_leader()
         if not self.leader or not self.leader.proven:

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from neuroslot.lane import LaneMap
-from neuroslot.records import CarState, Status
+from neuroslot.records import FOLLOWED, CarState, Status
 from neuroslot_vision.charting import chart
 from neuroslot_vision.follower import RESTING
 from neuroslot_vision.geometry import Image, project
@@ -112,7 +112,7 @@ class Tracker:
             self._surveying_from = min(self._surveying_from, car.unbroken)
             proven = car.unbroken > self._surveying_from + car.course.length
             return not proven and (surveying or abs(car.speed) < RESTING)
-        if car.status in (Status.ON_TRACK, Status.HIDDEN):
+        if car.status in FOLLOWED:
             return False
         if surveying or car.noticed_s == -math.inf:
             return surveying or time_s - car.down_since_s > FIRST_LOOK_S

@@ -40,6 +40,13 @@ class Assignment(BaseModel):
     """0, or the number of a "learn from nothing" show, which has records, policies and a roster of its own."""
     roster: Roster = Roster()
 
+    @property
+    def learning_awaits(self) -> str:
+        """What must come before anything is learnt or explored. Empty if nothing."""
+        if self.roster.pinned is not None:
+            return "the pin to be lifted"
+        return "" if self.mode is Mode.TRAIN else "train mode"
+
 
 class Briefing(BaseModel):
     """The registry's answer to a learner that reports in."""

@@ -16,8 +16,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from neuroslot.errors import NeuroslotError
+from neuroslot.locks import try_lock
 
 PATIENCE_S = 20.0
+STACK_LOCK = ".up.lock"
+"""Held by whoever runs the folder's embedded Redis."""
 UNFINISHED_RESTORE = ".restore-unfinished"
 """This file exists while the folder is part old and part new."""
 
@@ -29,7 +32,7 @@ def occupy(data: Path, stopping: threading.Event) -> None:
     flag, folder = _open_locks(data)
     if _is_raised(flag):
         log.info("waiting for the restore of %s to finish", data)
-    while _is_raised(flag) or not _try_lock(folder, fcntl.LOCK_SH):
+    while _is_raised(flag) or not try_lock(folder, fcntl.LOCK_SH):
         if stopping.wait(0.1):
             raise SystemExit(0)
     if (data / UNFINISHED_RESTORE).exists():
@@ -51,7 +54,7 @@ def vacated(data: Path) -> Iterator[None]:
     try:
         deadline = time.monotonic() + PATIENCE_S
         for lock in (flag, folder):
-            while not _try_lock(lock, fcntl.LOCK_EX):
+            while not try_lock(lock):
                 if time.monotonic() > deadline:
                     raise NeuroslotError(f"a service or another restore still uses {data}; stop it and try again")
                 time.sleep(0.05)
@@ -67,14 +70,6 @@ def _open_locks(data: Path) -> list[int]:
 
 
 def _is_raised(flag: int) -> bool:
-    free = _try_lock(flag, fcntl.LOCK_SH)
+    free = try_lock(flag, fcntl.LOCK_SH)
     fcntl.flock(flag, fcntl.LOCK_UN)
     return not free
-
-
-def _try_lock(file: int, kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -13,7 +13,7 @@ from neuroslot.creep import MOVING_LENGTHS_PER_S, Creep
 from neuroslot.history import History
 from neuroslot.laps import LapTimer
 from neuroslot.policies.kinds import Policy
-from neuroslot.records import CREEP, HUMAN, TICK_S, CarState, Event, EventKind, Lap, Outcome, Status
+from neuroslot.records import CREEP, DOWN, HUMAN, TICK_S, CarState, Event, EventKind, Lap, Outcome, Status
 
 STANDING_LAPS_PER_S = 0.015
 STALL_S = 2.0
@@ -125,9 +125,9 @@ class Driver:
             return f"a usable picture ({trouble})"
         if self._wrong_car:
             return f"the run to be started again, since {FAILURE}"
-        if state.status in (Status.OFF_TRACK, Status.LOST):
+        if state.status in DOWN:
             self._on_crash(state)
-        if state.status in (Status.OFF_TRACK, Status.LOST) or state.hand:
+        if state.status in DOWN or state.hand:
             self._clear_at_s, self._stuck = state.time_s + self._settle_s, False
             return "the hand to leave the car" if state.hand else "the car to be put back on its lane"
         self._stuck &= not state.lengths_per_s > MOVING_LENGTHS_PER_S

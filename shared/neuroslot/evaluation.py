@@ -13,6 +13,9 @@ from neuroslot.policies.file import PolicyFile
 from neuroslot.policies.kinds import build_policy
 from neuroslot.records import EventKind, Lap, Outcome
 
+EVALUATION_SEED = 10_000
+"""Apart from the seeds that training uses."""
+
 SLOWEST_LAP_S = 60.0
 
 

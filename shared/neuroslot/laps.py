@@ -6,7 +6,7 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-from neuroslot.records import CarState, Rival, Status, laps_between
+from neuroslot.records import FOLLOWED, CarState, Rival, Status, laps_between
 
 SECTORS = 20
 FASTEST_LAPS_PER_S = 1.2
@@ -44,7 +44,7 @@ class LapTimer:
         self._marks_s: list[float] = []
 
     def update(self, time_s: float, car: CarState | Rival) -> Crossing | None:
-        followed = car.status in (Status.ON_TRACK, Status.HIDDEN)
+        followed = car.status in FOLLOWED
         if not followed or car.start_line != self._start_line or not 0 < time_s - self._updated_at_s <= LONGEST_GAP_S:
             self.void()
         self._start_line, self._updated_at_s = car.start_line, time_s

@@ -19,7 +19,6 @@ from neuroslot.learning import Method, News
 from neuroslot.policies.file import PolicyError, PolicyFile
 from neuroslot.records import TRANSITION, Outcome, Transitions
 from neuroslot.registry_client import RegistryAway, RegistryClient, RegistryRefusal
-from neuroslot.roster import Mode
 from neuroslot.runs import finite
 from neuroslot.service import Waiting
 from neuroslot.store import Chunk, Cursor, Scope, Store, StoreError
@@ -107,8 +106,8 @@ class LearnerLoop:
         assignment = self._registry.assignment()
         self._scope = scope = Scope(assignment.track_id, assignment.show)
         self._pupils = {key: pupil for key, pupil in self._pupils.items() if key in (scope, Scope(scope.track_id))}
-        if assignment.mode is not Mode.TRAIN or assignment.roster.pinned is not None:
-            return "train mode" if assignment.roster.pinned is None else "the pin to be lifted"
+        if assignment.learning_awaits:
+            return assignment.learning_awaits
         if scope not in self._pupils:
             if (lane := self._store.lane(scope.track_id)) is None:
                 return "the track to be mapped"

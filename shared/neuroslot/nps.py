@@ -15,6 +15,8 @@ from neuroslot.records import Floats
 
 Indices: TypeAlias = NDArray[np.intp]
 
+SIGMA, WINDOW = 3.0, 10
+"""The paper's, in bins."""
 WORST_COST_IN_CRASHES = 10.0
 """When cost stands in for crashes, the worst bin counts as this many, and the best as none."""
 FEW_OF_MANY = 20
@@ -24,12 +26,12 @@ def position_bins(positions: ArrayLike, bins: int) -> Indices:
     return (np.asarray(positions, np.float64) % 1.0 * bins).astype(np.intp) % bins
 
 
-def failure_density(crash_positions: ArrayLike, bins: int = 100, sigma: float = 3.0, window: int = 10) -> Floats:
+def failure_density(crash_positions: ArrayLike, bins: int = 100, sigma: float = SIGMA, window: int = WINDOW) -> Floats:
     """The paper's histogram over position. It gives a bin as "0.01 %" of the lap, which we read as 0.01."""
     return neuralgic_density(np.bincount(position_bins(crash_positions, bins), minlength=bins), sigma, window)
 
 
-def neuralgic_density(crashes: ArrayLike, sigma: float, window: int) -> Floats:
+def neuralgic_density(crashes: ArrayLike, sigma: float = SIGMA, window: int = WINDOW) -> Floats:
     """Start from a uniform histogram; for each crash add a Gaussian to its bin and the `window` before it; normalise.
 
     A bin starts at 1, and the Gaussian peaks at 1 in the crash's own bin. Bins wrap at the start line.

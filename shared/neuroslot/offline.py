@@ -5,14 +5,16 @@ from __future__ import annotations
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from pydantic import SecretStr
 
+from neuroslot.data_folder import STACK_LOCK
 from neuroslot.errors import NeuroslotError
-from neuroslot.redis_server import free_port, redis_command
+from neuroslot.locks import LockHeld, sole_use
+from neuroslot.ports import free_port
+from neuroslot.redis_server import redis_command
 from neuroslot.settings import ADDRESSES_FILE, StackSettings
 from neuroslot.store import Store, StoreError
 
@@ -34,14 +36,16 @@ def open_store(settings: StackSettings, create: bool = False) -> Iterator[Store]
         return
     if not (embedded or create):
         raise NeuroslotError(f"{data} holds no neuroslot data; name the right folder with --data")
-    try:
-        stack_lock = FileLock(data / ".up.lock").acquire(blocking=False)
-    except Timeout as error:
-        if not (data / ADDRESSES_FILE).exists():
-            raise NeuroslotError(f"another neuroslot command is using {data}; try again when it is done") from error
-        yield Store.connect(settings)
-        return
-    with stack_lock, temporary_server(data, settings.rig) as store:
+    busy = f"another neuroslot command is using {data}; try again when it is done"
+    with ExitStack() as held:
+        try:
+            held.enter_context(sole_use(data / STACK_LOCK, 0, busy))
+        except LockHeld:
+            if not (data / ADDRESSES_FILE).exists():
+                raise
+            store = Store.connect(settings)
+        else:
+            store = held.enter_context(temporary_server(data, settings.rig))
         yield store
 
 

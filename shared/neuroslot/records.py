@@ -34,6 +34,12 @@ class Status(StrEnum):
     """Hidden until overdue. If it was being driven, it has crashed."""
 
 
+FOLLOWED = Status.ON_TRACK, Status.HIDDEN
+"""The car is in its slot, and its position is known."""
+DOWN = Status.OFF_TRACK, Status.LOST
+"""The car has crashed, if it was being driven."""
+
+
 @dataclass(frozen=True, slots=True)
 class Rival:
     """The car on the other lane. Its positions count from the point beside our lane's origin."""

@@ -3,28 +3,11 @@
 from __future__ import annotations
 
 import shutil
-import socket
-from collections.abc import Container
 from pathlib import Path
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
 from neuroslot.settings import Tls, stored_secret
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def free_ports(count: int, reserved: Container[int | None] = ()) -> list[int]:
-    """All different, and none of them among `reserved`."""
-    ports: set[int] = set()
-    while len(ports) < count:
-        if (port := free_port()) not in reserved:
-            ports.add(port)
-    return list(ports)
 
 
 def redis_program(data: Path) -> str:

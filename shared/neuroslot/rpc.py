@@ -12,7 +12,7 @@ from typing import Any
 
 import grpc
 
-from neuroslot.service import port_error
+from neuroslot.ports import address_of, port_error
 from neuroslot.settings import Keys, is_loopback
 
 _KEEPALIVE = [
@@ -56,9 +56,9 @@ def bind_server(host: str, port: int, keys: Keys) -> grpc.Server:
     try:
         if keys.tls:
             pair = keys.tls.key.read_bytes(), keys.tls.certificate.read_bytes()
-            server.add_secure_port(f"{host}:{port}", grpc.ssl_server_credentials([pair]))
+            server.add_secure_port(address_of(host, port), grpc.ssl_server_credentials([pair]))
         else:
-            server.add_insecure_port(f"{host}:{port}")
+            server.add_insecure_port(address_of(host, port))
     except RuntimeError as error:
         raise port_error(host, port, "--port") from error
     return server

@@ -12,6 +12,7 @@ from typing import TypeVar
 from prometheus_client import start_http_server
 
 from neuroslot.errors import NeuroslotError
+from neuroslot.ports import port_error
 
 T = TypeVar("T")
 
@@ -70,13 +71,6 @@ class Crew:
     def raise_if_failed(self) -> None:
         if self.failed:
             raise NeuroslotError("a thread failed, so the service has stopped; its traceback is above")
-
-
-def port_error(host: str, port: int, flag: str, error: OSError | None = None) -> NeuroslotError:
-    cause = str(error.strerror).partition(" (")[0] if error else "it is in use"
-    return NeuroslotError(
-        f"cannot listen on {host} port {port}: {cause}; stop what holds it or pick another with {flag}"
-    )
 
 
 def serve_metrics(host: str, port: int) -> None:

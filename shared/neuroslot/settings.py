@@ -18,6 +18,7 @@ from neuroslot.files import write_atomically
 
 ADDRESSES_FILE = "addresses.json"
 """Where `neuroslot up` notes the ports that it picked, so that other commands need only the data folder."""
+VARIABLE_PREFIX = "NEUROSLOT_"
 RIG_NAME = r"^[A-Za-z0-9_-]{1,32}$"
 
 
@@ -50,7 +51,7 @@ Token = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="NEUROSLOT_",
+        env_prefix=VARIABLE_PREFIX,
         env_ignore_empty=True,
         enable_decoding=False,
         frozen=True,
@@ -152,6 +153,14 @@ class ServiceSettings(StackSettings):
 def _noted_addresses(data: Path) -> dict[str, Any]:
     noted = data / ADDRESSES_FILE
     return dict(json.loads(noted.read_bytes())) if noted.is_file() else {}
+
+
+def flag_name(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def variable_name(field: str) -> str:
+    return VARIABLE_PREFIX + field.upper()
 
 
 def as_variable(value: object) -> str:

@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
 from functools import partial
 
@@ -12,9 +11,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from neuroslot import load_policy
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot_carracing import SHIPPED_POLICY
 from neuroslot_carracing.run_record import read_checkpoint
+from neuroslot_cli.stack.invocation import invocation
 from support.registry_rig import TOKEN, RegistryProcess, policy, settings_for
 from support.stack import neuroslot
 from support.waiting import ROOT, program, wait_until
@@ -37,7 +37,7 @@ def running(*command):
 
 
 def training(*flags):
-    return running(sys.executable, "-m", "neuroslot_cli", "carracing", "train", *flags)
+    return running(*invocation("carracing", "train", *flags))
 
 
 def metric(port, name):

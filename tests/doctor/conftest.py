@@ -3,7 +3,7 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot_cli.main import app
 from support.usb_backend import Bus
 

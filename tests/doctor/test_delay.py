@@ -1,15 +1,15 @@
 import math
 import re
 import subprocess
-import sys
 
 import httpx
 import numpy as np
 import pytest
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot_cli.doctor.delay import Nudger
+from neuroslot_cli.stack.invocation import invocation
 from neuroslot_vision.service.camera import Frame
 from support.waiting import wait_until
 
@@ -80,7 +80,7 @@ def test_on_the_simulator_the_car_moves_only_when_the_delay_is_asked_for(doctor)
         except httpx.ConnectError:
             return None
 
-    command = [sys.executable, "-m", "neuroslot_cli", "simulator", "--port", str(port), "--box-port", str(box_port)]
+    command = invocation("simulator", port=port, box_port=box_port)
     with subprocess.Popen(command) as simulator:
         try:
             wait_until(truth, "the simulator", 90)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot.rpc import bind_server
 from neuroslot.settings import Keys, stored_secret
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc

@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from neuroslot.errors import NeuroslotError
 from neuroslot.records import HUMAN, CarState, Event, EventKind, Rival, Status
 from neuroslot.roster import Mode
+from neuroslot_cli.bench.feeders import even_lap
 from neuroslot_kiosk.car import Drive
 from neuroslot_kiosk.entries import Control
 from neuroslot_kiosk.gap import find_gap
 from neuroslot_kiosk.programme import PRACTICE_S, Programme
 from neuroslot_kiosk.settings import KioskSettings
 from neuroslot_kiosk.turn import Ending, Phase
-from support.fair import OPEN, even_lap
+from support.fair import OPEN
 
 RACING = 0.25
 

@@ -14,15 +14,16 @@ from prometheus_client import REGISTRY
 from websockets.sync.client import connect
 
 from neuroslot import rpc, wire
+from neuroslot.ports import free_port
 from neuroslot.records import HUMAN, CarState, Status
-from neuroslot.redis_server import free_port
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc
+from neuroslot_cli.bench.feeders import even_lap
 from neuroslot_kiosk import host, screen
 from neuroslot_kiosk.access import kiosk_key
 from neuroslot_kiosk.app import add_kiosk
 from neuroslot_kiosk.entries import Entries
 from neuroslot_kiosk.settings import KioskSettings
-from support.fair import FakeVenue, even_lap
+from support.fair import FakeVenue
 from support.waiting import wait_until
 
 TOKEN = "the-token"

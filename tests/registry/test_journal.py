@@ -37,7 +37,7 @@ def test_real_laps_promote_a_faster_candidate_and_crashes_roll_it_back(rig, reco
     recorder.write(recorder.crash(3))
     totals(rig)
     assert [row["state"] for row in listed(rig, "policies")] == ["rejected", "champion", "retired"]
-    assert (rig.scene().champion, rig.scene().champion_lap.time_s) == (2, 5.0)
+    assert (rig.registry.scene().champion, rig.registry.scene().champion_lap.time_s) == (2, 5.0)
     recorder.write(recorder.crash(2), recorder.crash(2))
     assert totals(rig) == (4, 3, 24, 0)
     assert [row["state"] for row in listed(rig, "policies")] == ["rejected", "rolled_back", "champion"]
@@ -114,21 +114,21 @@ def test_a_show_learns_apart_from_real_life_and_leaves_nothing_behind(rig, recor
     registry.upload(policy(0.2))
     registry.promote(1, "by a test")
     recorder.write(recorder.lap(1, 6.0))
-    rig.begin_show()
+    rig.registry.begin_show()
     assert registry.view.assignment.show == 0, "only kiosk mode has shows"
     registry.set_mode(Mode.KIOSK, "by a test")
-    rig.begin_show()
+    rig.registry.begin_show()
     assert (registry.view.assignment.mode, registry.view.assignment.roster.champion) == (Mode.TRAIN, None)
 
     version, _ = registry.upload(policy(0.2), show=1)
     recorder.write(recorder.lap(version, 4.0), recorder.lap(version, 4.0), recorder.crash(0), show=1)
     assert totals(rig) == (1, 0, 8, 0)
     assert (registry.view.assignment.roster.champion, rig.status().champion_version) == (version, 1)
-    assert (len(listed(rig, "policies")), len(rig.outcomes(0)), rig.status().records.best_s) == (1, 4, 6.0)
+    assert (len(listed(rig, "policies")), len(rig.registry.outcomes(0)), rig.status().records.best_s) == (1, 4, 6.0)
     rig.retention.tidy()
     assert [chunk.scope.show for chunk in recorder.store.read_all()] == [0, 1]
 
-    rig.end_show()
+    rig.registry.end_show()
     recorder.write(recorder.lap(version, 4.0), show=1)
     recorder.write(recorder.lap(1, 6.0))
     assert totals(rig) == (2, 0, 16, 0)

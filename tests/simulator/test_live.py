@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot_simulator.live import LiveRig, Meddling
 from neuroslot_simulator.picture.look import Look
 from neuroslot_simulator.picture.renderer import Renderer

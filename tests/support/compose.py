@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from support.waiting import ROOT, program, wait_until
 
 

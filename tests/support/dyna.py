@@ -43,18 +43,3 @@ def stadium(points, noise=0.0, scale=1.0):
     path = np.cumsum(np.exp(1j * heading))[(np.arange(points) * 4000) // points] * length / 4000
     xy = np.column_stack([path.real, path.imag]) + np.random.default_rng(0).normal(0, noise, (points, 2))
     return LaneMap("stadium", scale * xy), 2 * length
-
-
-class Shelf:
-    """Takes a learner's candidates, and hands it the policies of an earlier run."""
-
-    def __init__(self, earlier=None):
-        self.policies, self.submitted = dict(earlier or {}), []
-
-    def submit(self, policy):
-        self.submitted.append(policy)
-        self.policies[len(self.policies) + 1] = policy
-        return len(self.policies)
-
-    def fetch(self, version):
-        return self.policies[version]

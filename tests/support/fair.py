@@ -3,17 +3,12 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from neuroslot.laps import SECTORS
-from neuroslot.records import Lap
 from neuroslot.roster import Mode
 from neuroslot.venue import Scene
+from neuroslot_cli.bench.feeders import even_lap
 from neuroslot_kiosk.entries import Control, Entry
 
 NOON = datetime(2027, 4, 5, 12, tzinfo=UTC)
-
-
-def even_lap(driver, time_s, lane=1, serial=1):
-    return Lap(serial, driver, time_s, lane, (time_s / SECTORS,) * SECTORS)
 
 
 OPEN = Scene(running=True, mode=Mode.KIOSK, track_id="track", champion=7, champion_lap=even_lap(7, 4.0))

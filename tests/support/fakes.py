@@ -72,3 +72,18 @@ class FakeBox:
 
     def close(self):
         self.throttle = 0.0
+
+
+class Shelf:
+    """Takes a learner's candidates, and hands it the policies of an earlier run."""
+
+    def __init__(self, earlier=None):
+        self.policies, self.submitted = dict(earlier or {}), []
+
+    def submit(self, policy):
+        self.submitted.append(policy)
+        self.policies[len(self.policies) + 1] = policy
+        return len(self.policies)
+
+    def fetch(self, version):
+        return self.policies[version]

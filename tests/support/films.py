@@ -1,14 +1,13 @@
 """The tracker in front of the simulator's camera: on a scripted film, or in the loop with the driver."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from neuroslot.driving import Driver, Seat
-from neuroslot.laps import LapTimer
-from neuroslot.records import CarState, EventKind, Status, laps_between
-from neuroslot_simulator.film import CarTruth, Film, Script
+from neuroslot.records import EventKind, Status
+from neuroslot_simulator.film import Film, Script
 from neuroslot_simulator.picture.look import HALL, Look
 from neuroslot_simulator.picture.renderer import Renderer
 from neuroslot_simulator.race import Race
@@ -17,49 +16,6 @@ from neuroslot_vision.tracker import Tracker
 
 PLAIN = Look(width_px=480, height_px=300, frames_per_s=30, tilt_rad=0.3, noise=2.0, exposure_s=0.004)
 BUSY = replace(HALL, width_px=480, height_px=300, frames_per_s=30, switches_s=())
-DOWN = Status.OFF_TRACK, Status.LOST
-
-
-@dataclass
-class Run:
-    states: list[CarState]
-    truths: list[CarTruth]
-
-    def between(self, from_s, to_s=np.inf):
-        return [state for state in self.states if from_s <= state.time_s < to_s]
-
-    def statuses(self, from_s=0.0, to_s=np.inf):
-        return {state.status for state in self.between(from_s, to_s)}
-
-    def seen(self):
-        pairs = zip(self.states, self.truths, strict=True)
-        return [(state, truth) for state, truth in pairs if state.status is Status.ON_TRACK and truth.on_track]
-
-    def worst_pixel_error(self):
-        return max(np.hypot(state.x_px - truth.x_px, state.y_px - truth.y_px) for state, truth in self.seen())
-
-    def position_errors(self):
-        """Without the constant offset between the map's origin and the simulator's."""
-        errors = np.array([state.position - truth.position for state, truth in self.seen()])
-        return np.abs(laps_between(np.angle(np.exp(2j * np.pi * errors).mean()) / (2 * np.pi), errors))
-
-    def rms_error(self, field, where=lambda truth: True):
-        errors = [getattr(state, field) - getattr(truth, field) for state, truth in self.seen() if where(truth)]
-        assert errors
-        return float(np.sqrt(np.mean(np.square(errors))))
-
-    def lap_times_s(self, car=lambda state: state):
-        timer = LapTimer()
-        crossings = [timer.update(state.time_s, car(state)) for state in self.states if car(state)]
-        return [crossing.lap_time_s for crossing in crossings if crossing and crossing.splits_s]
-
-
-def watch(tracker, shots):
-    run = Run([], [])
-    for shot in shots:
-        run.states.append(tracker.update(shot.frame, shot.time_s))
-        run.truths.append(shot.car)
-    return run
 
 
 def film(seconds, look=PLAIN, track="oval", **script):

@@ -2,7 +2,8 @@
 
 import subprocess
 
-from neuroslot.redis_server import free_port, redis_command
+from neuroslot.ports import free_port
+from neuroslot.redis_server import redis_command
 from neuroslot.settings import StackSettings
 from neuroslot.store import Store
 from support.waiting import wait_until

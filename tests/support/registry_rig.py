@@ -3,7 +3,6 @@
 import itertools
 import queue
 import subprocess
-import sys
 import threading
 
 import grpc
@@ -12,11 +11,12 @@ import numpy as np
 
 from neuroslot import rpc, wire
 from neuroslot.policies.constant import constant_policy
+from neuroslot.ports import free_port
 from neuroslot.records import TRANSITION, CarState, Event, EventKind, Lap, Status
-from neuroslot.redis_server import free_port
-from neuroslot.settings import Keys
+from neuroslot.settings import Keys, flag_name
 from neuroslot.store import Entry, EntryId, Scope
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, state_pb2, vision_pb2, vision_pb2_grpc
+from neuroslot_cli.stack.invocation import invocation
 from neuroslot_registry.service import Service
 from neuroslot_registry.settings import RegistrySettings
 from support.waiting import wait_until
@@ -132,9 +132,9 @@ class RegistryProcess:
     def __init__(self, settings, *flags):
         self.api = client_for(settings)
         names = "data", "port", "vision_address", "controller_address"
-        flags += tuple(f"--{name.replace('_', '-')}={getattr(settings, name)}" for name in names)
+        flags += tuple(f"{flag_name(name)}={getattr(settings, name)}" for name in names)
         flags += f"--token={TOKEN}", f"--redis-url={settings.redis_url.get_secret_value()}"
-        self._command = [sys.executable, "-m", "neuroslot_cli", "registry", *flags]
+        self._command = invocation("registry", *flags)
         self.start()
 
     def start(self):

@@ -1,16 +1,16 @@
 """A real `neuroslot up` on the simulator."""
 
 import subprocess
-import sys
 
 from neuroslot.policies.constant import constant_policy
 from neuroslot_cli.bench.live_stack import LiveStack
+from neuroslot_cli.stack.invocation import invocation
 
 __all__ = ["LiveStack", "lapping_stack", "neuroslot", "next_lap", "upload_constant"]
 
 
 def neuroslot(*arguments, **options):
-    command = [sys.executable, "-m", "neuroslot_cli", *map(str, arguments)]
+    command = invocation(*arguments)
     return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
 
 

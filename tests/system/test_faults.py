@@ -11,7 +11,7 @@ import pytest
 from neuroslot.history import History
 from neuroslot.policies.constant import constant_policy
 from neuroslot.policies.kinds import build_policy
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot.registry_client import RegistryRefusal
 from neuroslot.store import Store
 from support.stack import LiveStack, lapping_stack, neuroslot, next_lap, upload_constant

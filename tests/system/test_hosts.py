@@ -1,7 +1,6 @@
 """A rig on one host; its Redis, registry and learner on another, 20 ms away, over TLS."""
 
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import grpc
@@ -15,6 +14,7 @@ from neuroslot.rpc import open_channel
 from neuroslot.settings import StackSettings
 from neuroslot.store import Store, StoreError
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc
+from neuroslot_cli.stack.invocation import invocation
 from support.network import HERE, THERE, OtherHost, ran_in_own_network
 from support.stack import lapping_stack, next_lap
 
@@ -33,7 +33,7 @@ def certificates(folder):
 
 
 def run_there(exits, host, *arguments):
-    command = [*host.enter, sys.executable, "-m", "neuroslot_cli", *map(str, arguments)]
+    command = [*host.enter, *invocation(*arguments)]
     process = exits.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
     exits.callback(process.terminate)
     return process

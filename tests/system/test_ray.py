@@ -11,7 +11,7 @@ import pytest
 from neuroslot.cluster import standing_jobs
 from neuroslot.errors import NeuroslotError
 from neuroslot.offline import temporary_server
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot.settings import as_variable
 from neuroslot_carracing.run_record import read_checkpoint
 from neuroslot_carracing.streams import steps_store

@@ -5,7 +5,7 @@ import socket
 import psutil
 import pytest
 
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from support.stack import LiveStack, neuroslot
 
 

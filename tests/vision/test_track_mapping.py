@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.records import Status, laps_between
+from neuroslot_cli.bench.viewing import watch
 from neuroslot_vision.geometry import project, undo_perspective
 from neuroslot_vision.tracker import Tracker
-from support.films import BUSY, PLAIN, Table, driving, film, stored_map, watch
+from support.films import BUSY, PLAIN, Table, driving, film, stored_map
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/format1/vision/track.npz"
 

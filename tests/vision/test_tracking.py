@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
-from neuroslot.records import Status
+from neuroslot.records import DOWN, Status
+from neuroslot_cli.bench.viewing import watch
 from neuroslot_simulator.marshal import Wreck
 from neuroslot_vision.tracker import Tracker
-from support.films import BUSY, DOWN, PLAIN, film, stored_map, watch
+from support.films import BUSY, PLAIN, film, stored_map
 
 
 def test_position_speed_slip_and_lap_times_are_accurate():

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot_vision.service import capture
 from neuroslot_vision.service.camera import Camera
 from neuroslot_vision.service.mjpeg import split_jpegs

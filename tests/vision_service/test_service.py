@@ -4,7 +4,6 @@ import itertools
 import math
 import signal
 import subprocess
-import sys
 import time
 from types import SimpleNamespace
 
@@ -16,12 +15,13 @@ import pytest
 
 from neuroslot.driving import Driver, Seat
 from neuroslot.errors import NeuroslotError
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot.rpc import WORKERS, bearer
 from neuroslot.v1 import state_pb2
 from neuroslot.v1 import vision_pb2 as pb
 from neuroslot.v1.vision_pb2_grpc import VisionServiceStub
 from neuroslot.wire import decode_state
+from neuroslot_cli.stack.invocation import invocation
 from neuroslot_simulator.film import Film, Script
 from neuroslot_simulator.picture.look import Look
 from neuroslot_simulator.rig import built_in_rig
@@ -37,7 +37,7 @@ from support.waiting import wait_until
 
 def launch(data, camera, port, metrics_port):
     flags = {"--data": data, "--camera": camera, "--port": port, "--metrics-port": metrics_port, "--token": "open"}
-    command = [sys.executable, "-m", "neuroslot_cli", "vision", *map(str, itertools.chain(*flags.items()))]
+    command = invocation("vision", *itertools.chain(*flags.items()))
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
 

@@ -20,12 +20,13 @@ from rich.table import Table
 from neuroslot.assignment import Enrolment
 from neuroslot.errors import NeuroslotError
 from neuroslot.offline import temporary_server
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot.registry_client import RegistryAway, RegistryClient
 from neuroslot.settings import StackSettings
 from neuroslot.store import Store
 from neuroslot_cli.bench.feeders import Feeder, feeding
 from neuroslot_cli.bench.stock import padded_policy, stock_laps, stock_visitors
+from neuroslot_cli.bench.stopwatch import timed
 from neuroslot_cli.stack.invocation import invocation
 from neuroslot_registry.service import MOST_RIGS
 
@@ -58,7 +59,7 @@ def command(
                 load = _load(process, store)
                 calls = _calls(feeders[0], settings.registry_url, laps, policies, random)
                 times_ms = {
-                    name: [_time_ms(call) for _ in range(5 if name.endswith(DOWNLOADS) else requests)]
+                    name: [timed(call).taken_s * 1e3 for _ in range(5 if name.endswith(DOWNLOADS) else requests)]
                     for name, call in calls.items()
                 }
     table = Table("request", "p50 ms", "p99 ms", "max ms", box=None)
@@ -107,12 +108,6 @@ def _calls(
         "start, then stop": lambda: [request("POST", "/run/start"), request("POST", "/run/stop")],
         LAG: lap_and_look,
     }
-
-
-def _time_ms(call: Callable[[], object]) -> float:
-    began_s = time.perf_counter()
-    call()
-    return (time.perf_counter() - began_s) * 1000
 
 
 @contextmanager

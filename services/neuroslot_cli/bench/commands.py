@@ -19,13 +19,11 @@ from rich.table import Table
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.offline import temporary_server
-from neuroslot.records import TICK_S, TRANSITION, Transitions
 from neuroslot_cli.bench.live_stack import LiveStack
-from neuroslot_cli.bench.stock import stock_journal, stock_laps, stock_visitors
+from neuroslot_cli.bench.stock import random_driving, stock_journal, stock_laps, stock_visitors
 from neuroslot_cli.stack.invocation import invocation
 
 STEPS, LAPS, POLICIES, TURNS = 300_000, 14_000, 500, 500
-EPISODE_STEPS = 1000
 PAGES = {"/": "#chart circle", "/kiosk": "#tally:not(:empty)", "/docs": ".opblock"}
 """With what shows last on each."""
 
@@ -67,7 +65,7 @@ def _measure(folder: Path, size: float, chromium: Path | None) -> Iterator[tuple
     typer.echo(f"Storing {size:g} × a day's data...", err=True)
     with temporary_server(data) as store:
         outcomes = stock_laps(data, round(size * LAPS), round(size * POLICIES), random)
-        stock_journal(data, store, _driving(round(size * STEPS), random), outcomes)
+        stock_journal(data, store, random_driving(round(size * STEPS), random), outcomes)
     stock_visitors(data, round(size * TURNS), random)
 
     yield "--help", _run("--help")
@@ -101,18 +99,6 @@ def _measure(folder: Path, size: float, chromium: Path | None) -> Iterator[tuple
         yield "stop", _run("stop", data=data)
         if chromium:
             yield from _load_pages(stack, chromium)
-
-
-def _driving(steps: int, random: np.random.Generator) -> Transitions:
-    """Episodes that each end in a crash, with noise enough that the files do not compress unduly."""
-    rows, speed = np.zeros(steps, TRANSITION), random.uniform(0.15, 0.3, steps + 1)
-    rows["episode"], rows["step"] = np.divmod(np.arange(steps), EPISODE_STEPS)
-    rows["driver"], rows["duration_s"], rows["crashed"] = 1, TICK_S, rows["step"] == EPISODE_STEPS - 1
-    rows["throttle"] = random.random(steps)
-    states = {"position": np.cumsum(speed * TICK_S) % 1, "speed": speed, "slip_rad": random.normal(0, 0.1, steps + 1)}
-    for name, values in states.items():
-        rows[name], rows[f"next_{name}"] = values[:-1], values[1:]
-    return rows
 
 
 def _settle(stack: LiveStack) -> None:

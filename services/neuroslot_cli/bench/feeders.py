@@ -20,8 +20,8 @@ BEAT_S = 0.5
 BEATS_PER_LAP = 10
 
 
-def even_lap(serial: int, version: int, time_s: float) -> Lap:
-    return Lap(serial, version, time_s, 1, (time_s / SECTORS,) * SECTORS)
+def even_lap(driver: int, time_s: float, lane: int = 1, serial: int = 1) -> Lap:
+    return Lap(serial, driver, time_s, lane, (time_s / SECTORS,) * SECTORS)
 
 
 class Feeder:
@@ -37,7 +37,7 @@ class Feeder:
             self._entries += 1
             rows = np.zeros(7 + self._entries % 2, TRANSITION)
             rows["driver"] = 1
-            laps = [even_lap(10**9 + self._entries, 1, 5.0)] * with_lap
+            laps = [even_lap(1, 5.0, serial=10**9 + self._entries)] * with_lap
             entry = Entry(EntryId(1, self._entries), SCOPE, self._recorded, len(rows), wire.encode_batch(rows, laps))
             self._store.append([entry])
             self._recorded += len(rows)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 from neuroslot.environment import Env, EnvTrack, make_env
-from neuroslot.evaluation import Evaluation, evaluate
+from neuroslot.evaluation import EVALUATION_SEED, Evaluation, evaluate
 from neuroslot.learning import Method, News, Policies
 from neuroslot.policies.constant import constant_policy
 from neuroslot.training import Training
@@ -20,7 +20,6 @@ from neuroslot_simulator.env import SlotCarEnv
 from neuroslot_simulator.limit import fastest_lap_s
 from neuroslot_simulator.random_rigs import random_rig
 
-EVALUATION_SEED = 10_000
 MOST_FAILURES = 50
 """An evaluation ends here, and its crashes are scaled up to the laps that were asked for."""
 SCREENING_LAPS = 50
@@ -37,11 +36,13 @@ class Score(NamedTuple):
     mean_lap_s: float
     """Infinite if the policy finished no lap."""
     crashes_after: float
+    rounds_s: Sequence[float] = ()
+    """The CPU time of each round since the score before."""
 
     @classmethod
-    def of(cls, crashes_learning: int, timed: Evaluation, laps: int) -> Score:
+    def of(cls, crashes_learning: int, timed: Evaluation, laps: int, rounds_s: Sequence[float] = ()) -> Score:
         failures = (timed.crashes + timed.stalls) * laps / max(len(timed.lap_times_s), 1)
-        return cls(crashes_learning, timed.mean_lap_s or math.inf, failures)
+        return cls(crashes_learning, timed.mean_lap_s or math.inf, failures, tuple(rounds_s))
 
 
 @dataclass
@@ -51,8 +52,6 @@ class Result:
     laps: list[tuple[float, float]] = field(default_factory=list)
     """The seconds of driving at which each lap ended, and its time."""
     crashes_s: list[float] = field(default_factory=list)
-    rounds_s: list[float] = field(default_factory=list)
-    """CPU time."""
     setting: str = ""
 
 
@@ -93,13 +92,14 @@ class _Timed:
 
 def _run_method(name: str, make: Callable[[], Env], seed: int, terms: Terms) -> Result:
     settings = MethodSettings.model_validate({"method": name, "seed": seed, "daring": terms.daring})
-    result = Result()
+    result, rounds_s = Result(), list[float]()
     with closing(make()) as env, closing(make()) as fresh:
-        training = Training(env, lambda lane: _Timed(build_method(settings, lane), result.rounds_s), seed)
+        training = Training(env, lambda lane: _Timed(build_method(settings, lane), rounds_s), seed)
         for minutes in terms.minutes:
             run = training.drive_until(minutes)
             timed = evaluate(fresh, run.best, terms.laps, EVALUATION_SEED + seed, MOST_FAILURES)
-            result.scores.append(Score.of(len(run.crashes), timed, terms.laps))
+            result.scores.append(Score.of(len(run.crashes), timed, terms.laps, rounds_s))
+            rounds_s.clear()
     result.laps = [(at_s, lap.time_s) for at_s, lap in training.run.laps]
     result.crashes_s = [at_s for at_s, _ in training.run.crashes]
     return result

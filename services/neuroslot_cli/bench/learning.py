@@ -13,6 +13,7 @@ import typer
 from pydantic import Field
 
 from neuroslot.cluster import ClusterSettings, workers
+from neuroslot.environment import DEFAULT_ENV, make_env
 from neuroslot.errors import NeuroslotError
 from neuroslot_cli.flags import with_settings
 from neuroslot_learner.dyna.settings import DynaSettings
@@ -24,7 +25,7 @@ COLUMNS = "{:<12} {:>7} {:>18} {:>24} {:>18} {:>9}"
 
 
 class BenchSettings(DynaSettings, ClusterSettings):
-    env: str = "neuroslot_simulator:SlotCar-v0"
+    env: str = DEFAULT_ENV
     """A Gymnasium id, as module:Name-v0."""
     minutes: tuple[Annotated[float, Field(gt=0, le=600)], ...] = Field((2.0, 5.0), min_length=1)
     """After how much driving the saved policy is timed."""
@@ -53,7 +54,6 @@ def command(settings: BenchSettings) -> None:
         raise NeuroslotError("SAC needs stable-baselines3; install neuroslot[bench], or leave sac out of --learners")
     if settings.plot and (settings.rigs or settings.plot.suffix != ".png" or not settings.plot.parent.is_dir()):
         raise NeuroslotError("--plot needs a .png file in a folder that exists, and one --env in place of --rigs")
-    from neuroslot.environment import make_env
     from neuroslot_cli.bench.learners import Terms, run_on_env, run_on_random_rig
     from neuroslot_cli.bench.learning_curves import draw_curves
 
@@ -79,13 +79,13 @@ def command(settings: BenchSettings) -> None:
     typer.echo(COLUMNS.format("learner", "after", "crashes learning", lap, f"crashes in {terms.laps}", "round, s"))
     for learner, own in results.items():
         for index, minutes in enumerate(terms.minutes):
-            typer.echo(_row(learner, minutes, own, [result.scores[index] for result in own]))
+            typer.echo(_row(learner, minutes, [result.scores[index] for result in own]))
     if settings.plot:
         draw_curves(results, terms.minutes[-1], settings.plot)
 
 
-def _row(name: str, minutes: float, results: Sequence[Result], scores: Sequence[Score]) -> str:
-    rounds_s = [round_s for result in results for round_s in result.rounds_s]
+def _row(name: str, minutes: float, scores: Sequence[Score]) -> str:
+    rounds_s = [round_s for score in scores for round_s in score.rounds_s]
     return COLUMNS.format(
         name,
         f"{minutes:g} min",

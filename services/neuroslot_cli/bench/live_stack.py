@@ -16,7 +16,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.redis_server import free_port
+from neuroslot.ports import free_port
 from neuroslot.registry_client import RegistryAway, RegistryClient
 from neuroslot.settings import StackSettings
 from neuroslot_cli.stack.invocation import invocation

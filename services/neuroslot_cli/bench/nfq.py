@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,16 +16,17 @@ import typer
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.offline import temporary_server
-from neuroslot.records import TICK_S, TRANSITION, Transitions
+from neuroslot.records import Transitions
 from neuroslot.store import Cursor, Entry, EntryId, Scope, Store
 from neuroslot.wire import encode_batch
+from neuroslot_cli.bench.stock import random_driving
+from neuroslot_cli.bench.stopwatch import timed
 from neuroslot_learner.nfq.iteration import iterations
 from neuroslot_learner.nfq.network import QNetwork
 from neuroslot_learner.nfq.patterns import Patterns, make_patterns
 from neuroslot_learner.nfq.settings import NfqSettings
 
 CASES = ((30_000, (10, 10)), (5_000, (10, 10)), (300_000, (10, 10)), (30_000, (32, 32)))
-EPISODE_STEPS = 150
 REPEAT_FOR_S = 2.0
 STORED_TRANSITIONS = 300_000
 TRANSITIONS_IN_AN_ENTRY = 4
@@ -74,31 +74,21 @@ def _at_its_best(
     """Short trials warm it up and choose its number of threads."""
     brief = partial(iterate, network, patterns, settings.model_copy(update={"epochs": 10}))
     brief(max(thread_counts))
-    threads = min(thread_counts, key=lambda count: _timed(partial(brief, count), REPEAT_FOR_S / 8).median_s)
-    return _timed(partial(iterate, network, patterns, settings, threads), REPEAT_FOR_S)
+    threads = min(thread_counts, key=lambda count: _repeated(partial(brief, count), REPEAT_FOR_S / 8).median_s)
+    return _repeated(partial(iterate, network, patterns, settings, threads), REPEAT_FOR_S)
 
 
-def _timed(work: Callable[[], float], for_s: float) -> Timing:
+def _repeated(work: Callable[[], float], for_s: float) -> Timing:
     times_s: list[float] = []
     while sum(times_s) < for_s:
-        began_s = time.perf_counter()
-        result = work()
-        times_s.append(time.perf_counter() - began_s)
+        result, taken_s = timed(work)
+        times_s.append(taken_s)
     return Timing(statistics.median(times_s), result)
 
 
 def _transitions(count: int) -> Transitions:
-    """Episodes of random driving that end in a crash. The times do not depend on the values."""
-    rng = np.random.default_rng(0)
-    rows = np.zeros(count, TRANSITION)
-    rows["episode"], rows["step"] = np.divmod(np.arange(count), EPISODE_STEPS)
-    rows["duration_s"], rows["crashed"] = TICK_S, rows["step"] == EPISODE_STEPS - 1
-    rows["throttle"] = rng.integers(5, size=count) / 4
-    speed = np.convolve(rows["throttle"], np.full(6, 0.07))[: count + 1]
-    position = np.cumsum(speed * TICK_S) % 1.0
-    rows["position"], rows["next_position"] = position[:-1], position[1:]
-    rows["speed"], rows["next_speed"] = speed[:-1], speed[1:]
-    return rows
+    """The times do not depend on the values."""
+    return random_driving(count, np.random.default_rng(0))
 
 
 def _time_reading(store: Store) -> None:
@@ -113,9 +103,9 @@ def _time_reading(store: Store) -> None:
         return len(np.concatenate([chunk.transitions for chunk in store.read_all(cursor)]))
 
     store.append(entries[:-1])
-    everything = _timed(partial(read, Cursor()), REPEAT_FOR_S)
+    everything = _repeated(partial(read, Cursor()), REPEAT_FOR_S)
     store.append(entries[-1:])
-    news = _timed(partial(read, Cursor(entries[-2].id, STORED_TRANSITIONS)), REPEAT_FOR_S / 8)
+    news = _repeated(partial(read, Cursor(entries[-2].id, STORED_TRANSITIONS)), REPEAT_FOR_S / 8)
     typer.echo(
         f"Reading {everything.result:,} transitions from Redis, {TRANSITIONS_IN_AN_ENTRY} to an entry: "
         f"{everything.median_s:.2f} s; then the {news.result} that are new: {news.median_s * 1e3:.2f} ms."

@@ -11,12 +11,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from stable_baselines3 import SAC
+from stable_baselines3.common.logger import Logger
 
 from neuroslot.environment import Env
-from neuroslot.evaluation import SLOWEST_LAP_S, Evaluation
+from neuroslot.evaluation import EVALUATION_SEED, SLOWEST_LAP_S, Evaluation
 from neuroslot.laps import LapTimer
 from neuroslot.records import TICK_S, CarState, Status, laps_between
-from neuroslot_cli.bench.learners import EVALUATION_SEED, MOST_FAILURES, Result, Score, Terms
+from neuroslot_cli.bench.learners import MOST_FAILURES, Result, Score, Terms
 
 Vector = NDArray[np.float32]
 
@@ -68,6 +69,7 @@ def run_sac(make: Callable[[], Env], seed: int, terms: Terms) -> Result:
     with closing(make()) as env, closing(make()) as fresh:
         race = _Race(env)
         agent = SAC("MlpPolicy", race, gamma=DISCOUNT, seed=seed, device="cpu")
+        agent.set_logger(Logger(None, []))  # or it leaves a folder in /tmp
         for minutes in terms.minutes:
             agent.learn(round(minutes * 60 / TICK_S) - agent.num_timesteps, reset_num_timesteps=False)
             timed = _time_laps(agent, _Race(fresh), EVALUATION_SEED + seed, terms.laps)

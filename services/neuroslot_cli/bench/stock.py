@@ -12,7 +12,7 @@ import numpy as np
 from neuroslot import wire
 from neuroslot.archive import Archive, rig_folder
 from neuroslot.policies.file import PolicyFile, PolicyInfo
-from neuroslot.records import TRANSITION, Event, EventKind, Outcome, Transitions
+from neuroslot.records import TICK_S, TRANSITION, Event, EventKind, Outcome, Transitions
 from neuroslot.store import Chunk, Cursor, Entry, EntryId, Store
 from neuroslot_cli.bench.feeders import SCOPE, even_lap
 from neuroslot_kiosk.entries import Control, Entries
@@ -20,10 +20,23 @@ from neuroslot_kiosk.entries import Entry as Turn
 from neuroslot_registry.registry import Registry
 from neuroslot_registry.retention import LARGEST_PART
 
+EPISODE_STEPS = 1000
 ENTRY_STEPS = 8
 """The controller writes twice a second."""
 STEPS_IN_REDIS = 450_000
 """As many as the default retention leaves there."""
+
+
+def random_driving(steps: int, random: np.random.Generator) -> Transitions:
+    """Episodes that each end in a crash, with noise enough that the files do not compress unduly."""
+    rows, speed = np.zeros(steps, TRANSITION), random.uniform(0.15, 0.3, steps + 1)
+    rows["episode"], rows["step"] = np.divmod(np.arange(steps), EPISODE_STEPS)
+    rows["driver"], rows["duration_s"], rows["crashed"] = 1, TICK_S, rows["step"] == EPISODE_STEPS - 1
+    rows["throttle"] = random.random(steps)
+    states = {"position": np.cumsum(speed * TICK_S) % 1, "speed": speed, "slip_rad": random.normal(0, 0.1, steps + 1)}
+    for name, values in states.items():
+        rows[name], rows[f"next_{name}"] = values[:-1], values[1:]
+    return rows
 
 
 def padded_policy(random: np.random.Generator) -> bytes:
@@ -39,7 +52,7 @@ def stock_laps(data: Path, laps: int, policies: int, random: np.random.Generator
         registry.see_track(SCOPE.track_id)
         for share in np.array_split(random.uniform(4.0, 6.0, laps), policies):
             version, _ = registry.upload(padded_policy(random))
-            outcomes: list[Outcome] = [even_lap(next(serials), version, time_s) for time_s in share.tolist()]
+            outcomes: list[Outcome] = [even_lap(version, lap_s, serial=next(serials)) for lap_s in share.tolist()]
             if version % 2:
                 outcomes.append(Event(next(serials), version, EventKind.CRASH, random.random()))
             registry.take_in([Chunk(SCOPE, np.empty(0, TRANSITION), outcomes, 0, Cursor())])

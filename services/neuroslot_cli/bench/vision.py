@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
 
 import cv2
 import joblib
@@ -16,16 +14,15 @@ import numpy as np
 import typer
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.records import Status
+from neuroslot.records import DOWN, Status
+from neuroslot_cli.bench.stopwatch import timed
 from neuroslot_cli.progress import progress_bar
 from neuroslot_simulator.film import Film, Script, Shot
 from neuroslot_simulator.marshal import Wreck
 from neuroslot_simulator.picture.look import HALL
 from neuroslot_simulator.rig import built_in_rig
-from neuroslot_vision.geometry import Image
+from neuroslot_vision.geometry import SQUARE, Image
 from neuroslot_vision.tracker import Tracker
-
-T = TypeVar("T")
 
 SIZES = (640, 480), (1920, 1080)
 MOG2_FROM_S, TIMED_FROM_S, CRASH_S, END_S = 11.0, 13.0, 21.0, 23.0
@@ -58,7 +55,7 @@ class Mog2:
 
     def find(self, frame: Image) -> complex:
         mask = cv2.threshold(self._subtractor.apply(frame), 200, 255, cv2.THRESH_BINARY)[1]
-        mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+        mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, SQUARE)
         if not (blobs := cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]):
             return complex(math.nan)
         x, y, width, height = cv2.boundingRect(max(blobs, key=cv2.contourArea))
@@ -87,13 +84,13 @@ def _measure(width: int, height: int, cores: int) -> dict[str, Row]:
     tracker, decoding_tracker = Tracker(), Tracker()
     with progress_bar(f"{width}x{height}", END_S) as show:
         for shots in _batches(Film(built_in_rig("oval"), END_S, look, script)):
-            jpegs = [cv2.imencode(".jpg", shot.frame, [cv2.IMWRITE_JPEG_QUALITY, 80])[1] for shot in shots]
-            shots = [replace(shot, frame=_decoded(jpeg)) for shot, jpeg in zip(shots, jpegs, strict=True)]
+            jpegs = [encoded(shot.frame) for shot in shots]
+            shots = [replace(shot, frame=decoded(jpeg)) for shot, jpeg in zip(shots, jpegs, strict=True)]
             cv2.setNumThreads(1)
             _run_tracker(tracker, shots, rows)
             for shot, jpeg in zip(shots, jpegs, strict=True):
-                frame, decoding_s = _timed(partial(_decoded, jpeg))
-                _, taken_s = _timed(partial(decoding_tracker.update, frame, shot.time_s))
+                frame, decoding_s = timed(partial(decoded, jpeg))
+                _, taken_s = timed(partial(decoding_tracker.update, frame, shot.time_s))
                 if TIMED_FROM_S <= shot.time_s < CRASH_S:
                     rows["locked on, with JPEG decoding"].times_s.append(decoding_s + taken_s)
             for name, (peer, threads) in peers.items():
@@ -107,20 +104,20 @@ def _measure(width: int, height: int, cores: int) -> dict[str, Row]:
 
 def _run_tracker(tracker: Tracker, shots: list[Shot], rows: dict[str, Row]) -> None:
     for shot in shots:
-        state, taken_s = _timed(partial(tracker.update, shot.frame, shot.time_s))
+        state, taken_s = timed(partial(tracker.update, shot.frame, shot.time_s))
         if state.status is Status.CALIBRATING:
             rows["mapping"].times_s.append(taken_s)
         elif TIMED_FROM_S <= shot.time_s < CRASH_S:
             rows["locked on"].times_s.append(taken_s)
             rows["locked on"].judge(complex(state.x_px, state.y_px), shot)
-        elif state.status in (Status.OFF_TRACK, Status.LOST):
+        elif state.status in DOWN:
             rows["searching for the car"].times_s.append(taken_s)
 
 
 def _run_peer(peer: Mog2, shots: list[Shot], row: Row) -> None:
     for shot in shots:
         if MOG2_FROM_S <= shot.time_s < CRASH_S:
-            answer, taken_s = _timed(partial(peer.find, shot.frame))
+            answer, taken_s = timed(partial(peer.find, shot.frame))
             if shot.time_s >= TIMED_FROM_S:
                 row.times_s.append(taken_s)
                 row.judge(answer, shot)
@@ -132,10 +129,9 @@ def _batches(film: Film) -> Iterator[list[Shot]]:
         yield batch
 
 
-def _decoded(jpeg: Image) -> Image:
+def encoded(frame: Image) -> Image:
+    return np.asarray(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 80])[1])
+
+
+def decoded(jpeg: Image) -> Image:
     return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
-
-
-def _timed(call: Callable[[], T]) -> tuple[T, float]:
-    began_s = time.perf_counter()
-    return call(), time.perf_counter() - began_s

@@ -14,11 +14,11 @@ from neuroslot.files import write_atomically
 from neuroslot.policies.file import PolicyFile
 from neuroslot_carracing.recipes import Recipe
 from neuroslot_carracing.run_record import POLICY_FILE, RECORD_FILE, RunRecord
+from neuroslot_carracing.settings import FIRST_SEED
 from neuroslot_cli.flags import load_settings
 from neuroslot_cli.stack.invocation import invocation
 
 COMPARED = "article,article-resnet,article-no-grass,double-dqn,sb3-dqn,sb3-ppo,default"
-FIRST_SEED = 10_000
 
 
 def command(

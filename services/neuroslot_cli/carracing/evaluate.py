@@ -10,12 +10,13 @@ from neuroslot.files import write_atomically
 from neuroslot.policies.carracing import read_design
 from neuroslot.policies.file import PolicyFile
 from neuroslot_carracing import SHIPPED_POLICY
+from neuroslot_carracing.settings import FIRST_SEED
 
 
 def command(
     policy: Annotated[Path | None, typer.Argument(help="A .safetensors file. Left out, the shipped policy.")] = None,
     tracks: Annotated[int, typer.Option(min=1, max=100_000, help="Each takes a few seconds of one core.")] = 5,
-    seed: Annotated[int, typer.Option(min=0, help="The first track's; the others follow it.")] = 10_000,
+    seed: Annotated[int, typer.Option(min=0, help="The first track's; the others follow it.")] = FIRST_SEED,
     gif: Annotated[Path | None, typer.Option(help="Save the first lap to this file.")] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Show the laps in a window, in real time.")] = False,
     jobs: Annotated[int | None, typer.Option(min=1, help="Processes. Left out, one for each core.")] = None,

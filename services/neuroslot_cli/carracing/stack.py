@@ -20,13 +20,14 @@ from neuroslot.cluster import standing_jobs
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
 from neuroslot.policies.carracing import TRACK_ID
-from neuroslot.redis_server import free_ports, redis_command
+from neuroslot.ports import LOOPBACK, free_ports
+from neuroslot.redis_server import redis_command
 from neuroslot.registry_client import RegistryClient
 from neuroslot.settings import ADDRESSES_FILE
 from neuroslot.store import Store
 from neuroslot_carracing.recipes import Recipe
 from neuroslot_carracing.settings import CarRacingSettings
-from neuroslot_cli.stack.invocation import LOOPBACK, invocation, variables
+from neuroslot_cli.stack.invocation import invocation, variables
 from neuroslot_cli.stack.supervisor import Service, Supervisor
 
 STACK_FOLDER = ".stack"

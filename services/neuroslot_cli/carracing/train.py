@@ -9,13 +9,14 @@ from typing import Annotated
 
 import psutil
 import typer
-from filelock import FileLock, Timeout
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
+from neuroslot.locks import sole_use
 from neuroslot.policies.carracing_sight import Singles
 from neuroslot.policies.file import PolicyFile
 from neuroslot.service import begin_service, serve_metrics
+from neuroslot.settings import flag_name
 from neuroslot_carracing.exploration import Exploration
 from neuroslot_carracing.recipes import Recipe
 from neuroslot_carracing.run_record import (
@@ -46,12 +47,7 @@ def command(
     began_s = time.monotonic() - (time.time() - psutil.Process().create_time())
     stopping = begin_service("carracing")
     logging.getLogger().setLevel(logging.WARNING)
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise NeuroslotError(f"another run is using {out}; wait for it, or give another --out") from error
-    with lock:
+    with sole_use(out / ".lock", 0, f"another run is using {out}; wait for it, or give another --out"):
         record, state = _stopped_run(settings, recipe, out) if resume else (_new_run(settings, recipe, out), {})
         with progress_bar("training", record.budget_s) as show:
 
@@ -84,7 +80,7 @@ def _stopped_run(settings: CarRacingSettings, recipe: Recipe, out: Path) -> tupl
     for part in (recipe, settings):
         for name in sorted(part.model_fields_set & kept.keys()):
             if getattr(part, name) != kept[name]:
-                flag = f"--{name.replace('_', '-')}"
+                flag = flag_name(name)
                 raise NeuroslotError(f"the run in {out} has {flag} {kept[name]}; repeat all its flags, or give none")
     if "minutes" in settings.model_fields_set:
         record.minutes = settings.minutes

@@ -5,6 +5,7 @@ command = lazy_app(
     "Measure speed and learning. Run these on an otherwise idle machine.",
     {
         "vision": "Time per frame, beside OpenCV's MOG2.",
+        "tracking": "The tracker's accuracy on films of random rigs.",
         "learning": "Lap times and crashes, beside the paper's NFQ and SAC.",
         "nfq": "One NFQ iteration, beside torch.",
         "latency": "From a decoded frame to the command at the box.",

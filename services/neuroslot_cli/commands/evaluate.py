@@ -9,16 +9,17 @@ from typing import Annotated
 import typer
 
 from neuroslot.environment import DEFAULT_ENV, make_env
-from neuroslot.evaluation import evaluate
+from neuroslot.evaluation import EVALUATION_SEED, evaluate
 from neuroslot.policies.file import PolicyFile
+from neuroslot_cli.flags import EnvId
 from neuroslot_cli.progress import progress_bar
 
 
 def command(
     policy: Annotated[Path, typer.Argument(help="A .safetensors policy file.")],
-    env: Annotated[str, typer.Option(help="A Gymnasium id, as module:Name-v0.", envvar="NEUROSLOT_ENV")] = DEFAULT_ENV,
+    env: EnvId = DEFAULT_ENV,
     laps: Annotated[int, typer.Option(min=1, max=100_000, help="Flying laps to time.")] = 20,
-    seed: Annotated[int, typer.Option(min=0, help="The environment's seed.")] = 10_000,
+    seed: Annotated[int, typer.Option(min=0, help="The environment's seed.")] = EVALUATION_SEED,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     file = PolicyFile.read(policy)

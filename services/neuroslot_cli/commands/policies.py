@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +17,7 @@ from neuroslot.registry_http import RegistryHttp, Reply
 from neuroslot.settings import StackSettings
 from neuroslot_cli.flags import with_settings
 from neuroslot_cli.lazy import new_app
+from neuroslot_cli.tables import print_table
 
 Version = Annotated[int, typer.Argument(help="As `neuroslot policies` lists it.")]
 Limit = Annotated[int, typer.Option(min=1, max=100_000, help="How many of the newest to show.")]
@@ -55,7 +56,7 @@ def list_policies(settings: StackSettings, limit: Limit = 20, as_json: AsJson = 
 def show(settings: StackSettings, version: Version, as_json: AsJson = False) -> None:
     """All that is known of one policy."""
     reply = RegistryHttp(settings).request("GET", f"/policies/{version}")
-    _print(reply, as_json, lambda policy: _print_table(list(policy.items())))
+    _print(reply, as_json, lambda policy: print_table(list(policy.items())))
 
 
 @_action("status")
@@ -68,7 +69,7 @@ def show_status(settings: StackSettings, as_json: AsJson = False) -> None:
 def rigs(settings: StackSettings, as_json: AsJson = False) -> None:
     """The rigs that share this registry. Every other command takes one with --rig."""
     reply = RegistryHttp(settings).request("GET", "/rigs")
-    _print(reply, as_json, lambda rows: _print_table([list(rows[0]), *(list(row.values()) for row in rows)]))
+    _print(reply, as_json, lambda rows: print_table([list(rows[0]), *(list(row.values()) for row in rows)]))
 
 
 @_action("history")
@@ -177,7 +178,7 @@ def _print_policies(policies: list[dict[str, Any]]) -> None:
         for policy in policies
     ]
     header = "version", "state", "kind", "laps", "crashes", "best s", "mean s", "why"
-    _print_table([header, *rows] if rows else [("There are no policies yet.",)])
+    print_table([header, *rows] if rows else [("There are no policies yet.",)])
 
 
 def _print_history(entries: list[dict[str, Any]]) -> None:
@@ -185,7 +186,7 @@ def _print_history(entries: list[dict[str, Any]]) -> None:
         (f"{datetime.fromisoformat(entry['at']).astimezone():%F %T}", entry["kind"], entry["version"], entry["reason"])
         for entry in entries
     ]
-    _print_table([("when", "what", "version", "why"), *rows])
+    print_table([("when", "what", "version", "why"), *rows])
 
 
 def _print_status(status: dict[str, Any]) -> None:
@@ -197,21 +198,9 @@ def _print_status(status: dict[str, Any]) -> None:
     for name, health in status["services"].items():
         notes = [f"waiting for {health['waiting_for']}"] * bool(health["waiting_for"]) + health["warnings"]
         rows.append((name, "up" if health["healthy"] else "DOWN", "; ".join(notes)))
-    _print_table(rows)
+    print_table(rows)
 
 
 def _print_summary(status: dict[str, Any]) -> None:
     roles = (f"{role}: {status[f'{role}_version'] or 'none'}" for role in ("champion", "pinned", "driving"))
     typer.echo(f"{'Running' if status['running'] else 'Stopped'}, in {status['mode']} mode; {', '.join(roles)}.")
-
-
-def _print_table(rows: Sequence[Sequence[object]]) -> None:
-    cells = [[_cell(value) for value in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    typer.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
-
-
-def _cell(value: object) -> str:
-    """A policy's origin is anyone's text, so it must not reach the terminal as escape codes."""
-    text = "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -14,6 +14,6 @@ def command(settings: RegistrySettings, kiosk: KioskSettings) -> None:
     """Run the registry: the REST API, the console at /, the kiosk at /kiosk, /docs and /metrics."""
 
     def mount_kiosk(app: FastAPI, service: Service) -> None:
-        add_kiosk(app, service.own, kiosk, require_token)
+        add_kiosk(app, service.own.registry, kiosk, require_token)
 
     server.run(settings, mount_kiosk)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from neuroslot.environment import DEFAULT_ENV
-from neuroslot_cli.flags import with_settings
+from neuroslot_cli.flags import EnvId, with_settings
 from neuroslot_cli.progress import progress_bar
 from neuroslot_learner.nfq.settings import ReproduceSettings
 
@@ -15,7 +15,7 @@ from neuroslot_learner.nfq.settings import ReproduceSettings
 def command(
     settings: ReproduceSettings,
     out: Annotated[Path, typer.Option(help="The folder for report.html and a CSV file for each table.")],
-    env: Annotated[str, typer.Option(help="A Gymnasium id, as module:Name-v0.", envvar="NEUROSLOT_ENV")] = DEFAULT_ENV,
+    env: EnvId = DEFAULT_ENV,
 ) -> None:
     from rich.console import Console
     from rich.table import Table

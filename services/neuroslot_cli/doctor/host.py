@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from neuroslot.errors import NeuroslotError
+from neuroslot.ports import listen
 from neuroslot.redis_server import redis_program
-from neuroslot.service import port_error
 from neuroslot.settings import StackSettings
 from neuroslot.store import Store
 from neuroslot_cli.doctor.finding import Finding, Verdict
@@ -49,9 +48,9 @@ def check_disk(data: Path) -> Finding:
 
 def check_port(host: str, port: int) -> Finding:
     try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        return Finding(Verdict.FAIL, "port", str(port_error(host, port, "--port", error)))
+        listen(host, port, "--port").close()
+    except NeuroslotError as error:
+        return Finding(Verdict.FAIL, "port", str(error))
     return Finding(Verdict.OK, "port", f"{port} is free for the pages")
 
 

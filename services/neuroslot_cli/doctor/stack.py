@@ -38,12 +38,12 @@ class Stack:
         with open_channel(settings.vision_address, settings.link_keys()) as channel, suppress(grpc.RpcError):
             vision = vision_pb2_grpc.VisionServiceStub(channel)
             camera = vision.GetCamera(vision_pb2.GetCameraRequest(), timeout=PATIENCE_S)
-            services["vision"] = Health(healthy=True, waiting_for=camera.waiting_for, warnings=list(camera.warnings))
+            services["vision"] = Health.of(camera)
             frames_per_s = camera.frames_per_s
         with open_channel(settings.controller_address, settings.link_keys()) as channel, suppress(grpc.RpcError):
             controller = controller_pb2_grpc.ControllerServiceStub(channel)
             drive = controller.GetDrive(controller_pb2.GetDriveRequest(), timeout=PATIENCE_S)
-            services["controller"] = Health(healthy=True, waiting_for=drive.waiting_for, warnings=list(drive.warnings))
+            services["controller"] = Health.of(drive)
         if services:
             services["registry"] = Health(healthy=False, waiting_for=f"the registry at {settings.registry_url}")
         return cls(services, frames_per_s)

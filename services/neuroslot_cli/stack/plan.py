@@ -13,14 +13,14 @@ import grpc
 
 from neuroslot.assignment import Enrolment
 from neuroslot.files import write_atomically
-from neuroslot.redis_server import free_ports, redis_command
+from neuroslot.ports import LOOPBACK, address_of, free_ports, listen
+from neuroslot.redis_server import redis_command
 from neuroslot.registry_client import RegistryClient
 from neuroslot.rpc import open_channel
-from neuroslot.service import port_error
 from neuroslot.settings import ADDRESSES_FILE, Settings, StackSettings, as_variable
 from neuroslot.store import Store
 from neuroslot.v1 import controller_pb2, controller_pb2_grpc, vision_pb2, vision_pb2_grpc
-from neuroslot_cli.stack.invocation import LOOPBACK, invocation, variables
+from neuroslot_cli.stack.invocation import invocation, variables
 from neuroslot_cli.stack.settings import UpSettings
 from neuroslot_cli.stack.supervisor import Service
 from neuroslot_controller.boxes import open_box
@@ -40,16 +40,13 @@ class _Place(NamedTuple):
 
     @property
     def _reached_at(self) -> str:
-        return LOOPBACK if self.host == "0.0.0.0" else self.host
+        return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(self.host, self.host)
 
     def __str__(self) -> str:
-        return f"{self._reached_at}:{self.port}"
+        return address_of(self._reached_at, self.port)
 
     def claimed(self, flag: str) -> _Place:
-        try:
-            socket.create_server(self).close()
-        except OSError as error:
-            raise port_error(*self, flag, error) from error
+        listen(*self, flag).close()
         return self
 
     def listens(self) -> bool:

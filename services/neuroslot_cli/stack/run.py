@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import fcntl
 import sys
 import threading
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Iterable
+from contextlib import suppress
 
+from neuroslot.data_folder import STACK_LOCK
 from neuroslot.errors import NeuroslotError
+from neuroslot.locks import sole_use
 from neuroslot.registry_client import RegistryClient
 from neuroslot.settings import Settings
 from neuroslot_cli.stack.directory import listed
@@ -25,7 +24,9 @@ from neuroslot_kiosk.access import kiosk_link
 
 def run_stack(settings: UpSettings, passed_on: Iterable[Settings], stopping: threading.Event) -> None:
     """Blocks until `stopping` is set. Raises NeuroslotError if any service cannot start."""
-    with _sole_stack(settings.data) as lock, listed(settings.data):
+    taken = f"a stack is already up on {settings.data}; stop it, or give another --data"
+    # The services inherit the lock, so that those of a killed stack are gone before new ones start.
+    with sole_use(settings.data / STACK_LOCK, GRACE_S + 1, taken) as lock, listed(settings.data):
         plan, output = Plan(settings, passed_on), Output(settings.data)
         output.take_over_logging()
         supervisor = Supervisor(plan.environment, output.take, held=[lock])
@@ -69,20 +70,3 @@ def _open_for_business(settings: UpSettings, plan: Plan) -> None:
     else:
         link = f"{url}/{page}#token={token}" if sys.stdout.isatty() else f"{url}/{page}"
     print(f"neuroslot is up{' on the simulator' * settings.simulated}: {link}  (Ctrl-C stops it)", flush=True)
-
-
-@contextmanager
-def _sole_stack(data: Path) -> Iterator[int]:
-    """A lock that the services inherit, so that those of a killed stack are gone before new ones start."""
-    data.mkdir(parents=True, exist_ok=True)
-    with (data / ".up.lock").open("w") as lock:
-        deadline_s = time.monotonic() + GRACE_S + 1
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError as error:
-                if time.monotonic() > deadline_s:
-                    raise NeuroslotError(f"a stack is already up on {data}; stop it, or give another --data") from error
-                time.sleep(0.1)
-        yield lock.fileno()

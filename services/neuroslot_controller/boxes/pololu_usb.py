@@ -6,7 +6,7 @@ import errno
 import struct
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,11 @@ import usb.util
 from neuroslot.box import BoxError, BoxReading
 from neuroslot_controller.boxes import smc
 from neuroslot_controller.boxes.claims import claim_file, claim_identity
+from neuroslot_controller.boxes.driver import SILENT_S, BoxDriver
 
 VENDOR = 0x1FFB
 FIXED_TIMEOUT_MS = 200
 """What `fix_settings` sets: four missed commands, and still inside the limit."""
-SILENT_S = 1.0
 USB_NODES = Path("/dev/bus/usb")
 
 _OUT, _IN = 0x40, 0xC0
@@ -83,19 +83,14 @@ _G2 = _generation(94, timeout_at=12, mode_at=4, unsafe_start=(0, 1 << 3))
 PRODUCTS = dict.fromkeys((0x98, 0x9A, 0x9C, 0x9E, 0xA1), _G1) | dict.fromkeys((0xA3, 0xA5, 0xA7, 0xA9), _G2)
 
 
-class UsbBox:
+class UsbBox(BoxDriver):
     """A `neuroslot.box.Box`. Without a serial number it takes the only board there is, and then keeps to that one."""
 
     def __init__(self, serial_number: str | None = None) -> None:
+        super().__init__(_name_of(serial_number))
         self._serial_number = serial_number
-        self._held = ExitStack()
         self._device: Any = None
-        self._latest: BoxReading | None = None
         self._driven_at = self._heard_at = 0.0
-
-    @property
-    def _name(self) -> str:
-        return f"the Pololu box {self._serial_number or ''}".rstrip()
 
     def arm(self) -> None:
         with self._closing_on_failure():
@@ -132,16 +127,6 @@ class UsbBox:
             self._poll(_TRANSFER_MS)
         return self._require_armed()
 
-    def close(self) -> None:
-        self._latest = None
-        with suppress(OSError):
-            self._held.close()
-
-    def _require_armed(self) -> BoxReading:
-        if self._latest is None:
-            raise BoxError(f"{self._name} is not armed")
-        return self._latest
-
     @contextmanager
     def _tolerating_lateness(self, succeeded_at: float) -> Iterator[None]:
         """A transfer that times out is made up for by the next; if none gets through, the watchdog cuts power."""
@@ -151,25 +136,16 @@ class UsbBox:
             if time.monotonic() - succeeded_at > SILENT_S:
                 raise
 
-    @contextmanager
-    def _closing_on_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except BoxError:
-            self.close()
-            raise
-        except usb.core.NoBackendError as error:
-            raise NotPluggedInError("this computer shows no USB; a container needs /dev/bus/usb mounted") from error
-        except OSError as error:
-            self.close()
-            if error.errno == errno.EACCES:
-                remedy = "install the udev rule, join the group dialout and plug it in again"
-                raise BoxError(f"no permission to open {self._name}; {remedy}") from error
-            raise BoxError(f"lost {self._name} ({error.strerror or error}); check its USB cable") from error
+    def _explain(self, error: OSError) -> BoxError:
+        if error.errno == errno.EACCES:
+            remedy = "install the udev rule, join the group dialout and plug it in again"
+            return BoxError(f"no permission to open {self._name}; {remedy}")
+        return BoxError(f"lost {self._name} ({error.strerror or error}); check its USB cable")
 
     def _open(self) -> None:
         self.close()
         self._device, self._serial_number = self._find()
+        self._name = _name_of(self._serial_number)
         claim_identity(self._held, self._serial_number, self._name)
         if (node := USB_NODES / f"{self._device.bus:03}" / f"{self._device.address:03}").exists():
             claim_file(self._held, node, self._name)
@@ -178,8 +154,12 @@ class UsbBox:
 
     def _find(self) -> tuple[Any, str]:
         backend = libusb_package.get_libusb1_backend()
+        try:
+            devices = usb.core.find(find_all=True, backend=backend, idVendor=VENDOR)
+        except usb.core.NoBackendError as error:
+            raise NotPluggedInError("this computer shows no USB; a container needs /dev/bus/usb mounted") from error
         boards = {}
-        for device in usb.core.find(find_all=True, backend=backend, idVendor=VENDOR):
+        for device in devices:
             if device.idProduct in PRODUCTS:
                 self._held.callback(usb.util.dispose_resources, device)
                 # Asked for directly: the `serial_number` property turns a lack of permission into a ValueError.
@@ -218,3 +198,7 @@ class UsbBox:
     def _resume(self, timeout_ms: int) -> None:
         self._brake(timeout_ms)
         self._device.ctrl_transfer(_OUT, _EXIT_SAFE_START, 0, 0, None, timeout_ms)
+
+
+def _name_of(serial_number: str | None) -> str:
+    return f"the Pololu box {serial_number or ''}".rstrip()

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import struct
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
 
 from neuroslot.box import BoxError, BoxReading
 from neuroslot_controller.boxes import smc
+from neuroslot_controller.boxes.driver import SILENT_S, BoxDriver
 from neuroslot_controller.boxes.serial_port import SerialPort
 from neuroslot_controller.boxes.smc import Variable
 
@@ -29,21 +29,18 @@ HANDSHAKE_S = 3.0
 ARM_S = 4.5
 REPLY_WAIT_S = 0.002
 """How long `read` holds up the control thread. A later reply is collected by the next call."""
-SILENT_S = 1.0
 _SILENT_READS = 5
 _PROOF_SILENCES_MS = (230, 245, 255)
 _TIMEOUT_STEP_MS = 10
 
 
-class SerialBox:
+class SerialBox(BoxDriver):
     """A `neuroslot.box.Box`."""
 
     def __init__(self, address: str, watchdog_remedy: str) -> None:
+        super().__init__(f"the box at {address}")
         self._port = SerialPort(address)
-        self._name = f"the box at {address}"
         self._watchdog_remedy = watchdog_remedy
-        self._held = ExitStack()
-        self._latest: BoxReading | None = None
         self._version = b""
         self._reply = b""
         self._asked: Sequence[Variable] = ()
@@ -81,29 +78,11 @@ class SerialBox:
                 raise TimeoutError("it stopped answering")
         return self._require_armed()
 
-    def close(self) -> None:
-        self._latest = None
-        with suppress(OSError):
-            self._held.close()
-
     def _cut_power(self) -> None:
         self._port.send(_BRAKE + _STOP)
 
-    def _require_armed(self) -> BoxReading:
-        if self._latest is None:
-            raise BoxError(f"{self._name} is not armed")
-        return self._latest
-
-    @contextmanager
-    def _closing_on_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except BoxError:
-            self.close()
-            raise
-        except OSError as error:
-            self.close()
-            raise BoxError(f"lost {self._name} ({error}); check its cable and power") from error
+    def _explain(self, error: OSError) -> BoxError:
+        return BoxError(f"lost {self._name} ({error}); check its cable and power")
 
     def _shake_hands(self) -> None:
         deadline = time.monotonic() + HANDSHAKE_S

@@ -46,8 +46,8 @@ NEVER = 1e6
 
 class Edge:
     def __init__(self, layout: Layout, daring: float, rng: np.random.Generator) -> None:
-        self._layout, self._rng, self._peaks = layout, rng, Peaks(layout)
-        self._reins = Reins(self._peaks)
+        self._layout, self._peaks = layout, Peaks(layout)
+        self._reins = Reins(self._peaks, rng)
         self._sigmas = SIGMAS + SIGMAS_PER_DARING * (0.5 - daring)
         self._files: dict[int, PolicyFile | None] = {}
         """Of the recent drivers, the latest last."""
@@ -72,9 +72,10 @@ class Edge:
         planned, noise = self._planned(), self._peaks.scatter().mean(axis=0) * [0.5, 0.0]
         for run in logbook.runs():
             for peak in self._peaks.new_in(run, knowledge.car, knowledge.base):
-                if peak.driver in planned:
-                    self._peaks.add(peak)
-                if peak.driver in planned and planned[peak.driver].info.trial.probe:
+                if peak.driver not in planned:
+                    continue
+                self._peaks.add(peak)
+                if planned[peak.driver].info.trial.probe:
                     credible = np.minimum(peak.values - noise, [self._aim_rad + FRUITLESS_RAD, np.inf])
                     self._survived[peak.bend] = np.maximum(self._survived[peak.bend], credible)
             if run.crashed and run.ticks[-1] > self._crashes_read_until and (file := planned.get(run.drivers[-1])):
@@ -139,7 +140,7 @@ class Edge:
             most = np.minimum(HARDEST_PROBE_LOADS * usual[:, LOAD], self._failed[:, LOAD])
             wanted[:, LOAD] = np.minimum(np.fmax(wanted[:, LOAD], LOAD_STEP * latest[:, LOAD]), most)
         drivers = {driver: DynaPolicy(file) for driver, file in list(self._planned().items())[-REHEARSED_DRIVERS:]}
-        policy, q_error = self._reins.plan(knowledge, course, margins.likely(), wanted, drivers, self._rng)
+        policy, q_error = self._reins.plan(knowledge, course, margins.likely(), usual, wanted, drivers)
         known = {SURVIVED: self._survived.copy(), FAILED: self._failed.copy()}
         return PolicyFile(policy.info, policy.tensors | known), q_error
 

@@ -6,11 +6,11 @@ import itertools
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d
 
 from neuroslot.lane import LaneMap
-from neuroslot.nps import position_bins
+from neuroslot.nps import Indices, position_bins
 from neuroslot.policies.dyna_car import CEILING, COLUMNS, CURVATURE, GRIP, SCALE, SEEN, SLIDE_CAP, STRETCH
 from neuroslot.records import Floats
 
@@ -36,16 +36,17 @@ class Layout:
         self.tightest = max(float(np.abs(self.curvature).max()), 2 * np.pi)
         self.creep_speed = min(CREEP_YAW_RAD_S / self.tightest, FASTEST_CREEP)
         """Also the unit of speed in which the car's priors are stated."""
-        entries = self._entries()
+        bends = np.flatnonzero(np.abs(self.curvature) > BEND_SHARE * self.tightest)
+        gaps, radius = np.diff(bends, prepend=bends[-1:] - CELLS), CELLS / self.tightest
+        entries, turns = self._entries(bends, gaps, radius), self._turns(bends, gaps, radius)
         self.entry = float(entries[0] / CELLS)
         """Where the first stretch begins."""
-        self.stretch_of_cell = (np.searchsorted(entries, np.arange(CELLS), side="right") - 1) % len(entries)
+        self.stretch_of_cell = _part_of_cell(entries)
         """A stretch is a bend, or a run of bends, and the straight after it."""
         self.stretches = len(entries)
-        turns = self._turns()
         self.bend_sides: Floats = np.where(self.curvature[turns] < 0, -1.0, 1.0)
         """A bend turns one way only, and includes the straight after it."""
-        bend_of_cell = (np.searchsorted(turns, np.arange(CELLS), side="right") - 1) % len(turns)
+        bend_of_cell = _part_of_cell(turns)
         self.wheelbase = max(round(WHEELBASE_RADII * CELLS / self.tightest), 1)
         """In cells."""
         self.bend_of_load = np.roll(bend_of_cell, -self.wheelbase // 3)
@@ -58,7 +59,7 @@ class Layout:
         shapes = np.column_stack([xy, np.cos(2 * heading), np.sin(2 * heading)])
         self._perspective = gaussian_filter1d(shapes, 0.15 * CELLS / self.tightest, axis=0, mode="wrap")
 
-    def stretch(self, positions: ArrayLike) -> NDArray[np.intp]:
+    def stretch(self, positions: ArrayLike) -> Indices:
         return self.stretch_of_cell[position_bins(positions, CELLS)]
 
     def course(self, perspective: Floats) -> Floats:
@@ -82,11 +83,9 @@ class Layout:
         speeds = reachable(in_bends, 0.5 * self.creep_speed, 0.35 * self.creep_speed)
         return np.minimum(speeds, np.roll(speeds, -round(0.7 * self.creep_speed * CELLS)))
 
-    def _turns(self) -> NDArray[np.intp]:
-        """Where each bend begins."""
-        bends = np.flatnonzero(np.abs(self.curvature) > BEND_SHARE * self.tightest)
-        left, gaps = self.curvature[bends] < 0, np.diff(bends, prepend=bends[-1:] - CELLS)
-        radius = CELLS / self.tightest
+    def _turns(self, bends: Indices, gaps: Indices, radius: float) -> Indices:
+        """Where each bend begins, given the cells that bend, how far each is from the last, and the tightest radius."""
+        left = self.curvature[bends] < 0
         firsts = np.flatnonzero((gaps > 0.5 * radius) | (left != np.roll(left, 1)))
         if not len(bends):
             return np.array([0])
@@ -94,10 +93,8 @@ class Layout:
         parts = (np.array_split(cells, math.ceil(len(cells) / (LONGEST_BEND_RADII * radius))) for cells in whole)
         return np.sort([part[0] for part in itertools.chain(*parts)])
 
-    def _entries(self) -> NDArray[np.intp]:
-        bends = np.flatnonzero(np.abs(self.curvature) > BEND_SHARE * self.tightest)
-        radius = CELLS / self.tightest
-        gaps = np.diff(bends, prepend=bends[-1:] - CELLS)
+    def _entries(self, bends: Indices, gaps: Indices, radius: float) -> Indices:
+        """Where each stretch begins."""
         entries = np.sort((bends[gaps > SETTLING_RADII * radius] - round(0.2 * radius)) % CELLS)
         return entries if len(entries) else np.array([np.abs(self.curvature).argmin()])
 
@@ -109,6 +106,10 @@ def reachable(limits: Floats, acceleration: float, deceleration: float) -> Float
     squares = np.minimum.accumulate(squares - gained) + gained
     squares = np.minimum.accumulate((squares + lost)[::-1])[::-1] - lost
     return np.asarray(np.sqrt(squares[len(limits) : 2 * len(limits)]))
+
+
+def _part_of_cell(beginnings: Indices) -> Indices:
+    return (np.searchsorted(beginnings, np.arange(CELLS), side="right") - 1) % len(beginnings)
 
 
 def _curvature(lane: LaneMap) -> Floats:

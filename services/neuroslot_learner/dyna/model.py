@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neuroslot.nps import neuralgic_density, position_bins
+from neuroslot.nps import WINDOW, neuralgic_density, position_bins
 from neuroslot.policies.dyna_car import CURVATURE, GRIP, SEEN, SLIDE_CAP, SLIP_BIAS, Car
 from neuroslot.policies.file import PolicyFile, PolicyInfo
 from neuroslot.records import TICK_S, Floats
@@ -19,7 +19,6 @@ from neuroslot_learner.dyna.q_iteration import fit_values
 from neuroslot_learner.dyna.tyres import QUICKEST_SWING, Limits, Tyres
 
 NPS_BIN_S = 0.08
-NPS_SIGMA, NPS_WINDOW = 3.0, 10
 CAUTION = 0.03
 """The share of grip and slide that one crash takes from the place where it happened."""
 CAUTION_HALF_LIFE_S = 1200.0
@@ -160,8 +159,8 @@ class Model:
     def _density(self) -> Floats:
         """Bins are slices of time, so that the window before a crash means the same on a long lap as on a short one."""
         speed = max(float(np.quantile(self.logbook.recent["speed"], 0.6)), self._layout.creep_speed)
-        crashes = np.zeros(max(round(1 / (speed * NPS_BIN_S)), 2 * NPS_WINDOW))
+        crashes = np.zeros(max(round(1 / (speed * NPS_BIN_S)), 2 * WINDOW))
         failures = [(run.ticks[-1], run.seen[-2, 0], blame) for run, blame in self.logbook.crashes]
         for tick, position, blame in failures:
             crashes[position_bins(position, len(crashes))] += blame * self._freshness(tick)
-        return neuralgic_density(crashes, NPS_SIGMA, NPS_WINDOW)
+        return neuralgic_density(crashes)

@@ -32,8 +32,8 @@ TIGHTEST = np.array([0.5, 0.7])
 
 
 class Reins:
-    def __init__(self, peaks: Peaks) -> None:
-        self._peaks = peaks
+    def __init__(self, peaks: Peaks, rng: np.random.Generator) -> None:
+        self._peaks, self._rng = peaks, rng
         self._last: Floats | None = None
 
     def plan(
@@ -41,22 +41,22 @@ class Reins:
         knowledge: Knowledge,
         course: Floats,
         likely: Floats,
+        usual: Floats,
         wanted: Floats,
         drivers: Mapping[int, DynaPolicy],
-        rng: np.random.Generator,
     ) -> tuple[PolicyFile, float]:
         """As `Knowledge.plan`, for `wanted` mean peaks if the `likely` course is true. `drivers` drove lately."""
 
         def imagined(policy: DynaPolicy) -> Floats:
             return mean_peaks(knowledge.layout, likely, rehearse(policy, knowledge.car, likely, LAPS).states)
 
-        usual, latest = knowledge.usual_reins(course), self._peaks.latest()
         gains = self._peaks.gains({version: imagined(policy) for version, policy in drivers.items()})
-        loosest = np.where(np.isfinite(latest[:, :1]), np.maximum(LOOSEST * wanted, TIGHTEST * usual), usual)
+        driven = np.isfinite(self._peaks.latest()[:, :1])
+        loosest = np.where(driven, np.maximum(LOOSEST * wanted, TIGHTEST * usual), usual)
         reins = np.where(np.isfinite(gains), usual if self._last is None else self._last, usual)
         for _ in range(ADJUSTMENTS if np.isfinite(gains).any() else 0):
-            expected = gains * imagined(DynaPolicy(knowledge.plan(course.copy(), rng, reins)[0]))
+            expected = gains * imagined(DynaPolicy(knowledge.plan(course.copy(), self._rng, reins)[0]))
             change = np.nan_to_num((wanted / expected) ** (1 / ELASTICITY), nan=1.0)
             reins = np.clip(reins * np.clip(change, 0.7, LOOSENING), TIGHTEST * usual, loosest)
         self._last = reins
-        return knowledge.plan(course, rng, reins)
+        return knowledge.plan(course, self._rng, reins)

@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_lates
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.routing import compile_path
 
+from neuroslot.errors import first_fault
 from neuroslot.policies.file import PolicyError
 from neuroslot_registry.api import policies, run, track
 from neuroslot_registry.api.common import problems
@@ -95,8 +96,7 @@ async def _explain(_: HTTPConnection, error: Exception) -> Response:
 
 
 async def _explain_invalid(_: Request, error: RequestValidationError) -> Response:
-    first = error.errors()[0]
-    return JSONResponse({"detail": _printable(f"{'.'.join(map(str, first['loc']))}: {first['msg']}")}, 422)
+    return JSONResponse({"detail": _printable(": ".join(first_fault(error.errors())))}, 422)
 
 
 async def _list_methods(request: Request, _: Exception) -> Response:

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from neuroslot.errors import NeuroslotError
 from neuroslot.lane import LaneMap
 from neuroslot.laps import LapTimer
-from neuroslot.records import CarState, Rival, Status
+from neuroslot.records import DOWN, CarState, Rival, Status
 from neuroslot_vision.charting import chart
 from neuroslot_vision.follower import QUICKEST_RESCUE_S, RESTING
 from neuroslot_vision.geometry import Image, project
@@ -28,7 +28,6 @@ Frames = Iterable[tuple[Image, float]]
 LEAD_IN_S = np.linspace(-0.3, -0.03, 9)
 """The first frame is shown at these times too, so that the car has been found by the time the film begins."""
 SPEED_SMOOTHING_S = 0.025
-DOWN = Status.OFF_TRACK, Status.LOST
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from neuroslot.errors import NeuroslotError
+from neuroslot.errors import NeuroslotError, first_fault
 from neuroslot.policies.file import PolicyError, PolicyFile, PolicyInfo
 from neuroslot.promotion import Trial
 
@@ -143,8 +143,8 @@ def read_design(file: PolicyFile) -> Design:
     try:
         design = Design.model_validate(info.parameters | described)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise PolicyError(f"the policy's {first['loc'][0]} is wrong: {first['msg']}") from error
+        field, problem = first_fault(error.errors())
+        raise PolicyError(f"the policy's {field} is wrong: {problem}") from error
     if not all(abs(steering) <= 1 and 0 <= gas <= 1 and 0 <= brake <= 1 for steering, gas, brake in design.actions):
         raise PolicyError("the policy's actions must have steering from -1 to 1, and gas and brake from 0 to 1")
     file.parameter("epsilon", 0.0, 1.0)

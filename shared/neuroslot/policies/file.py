@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError
 
-from neuroslot.errors import NeuroslotError, unknown_format
+from neuroslot.errors import NeuroslotError, first_fault, unknown_format
 from neuroslot.files import write_atomically
 from neuroslot.promotion import Trial
 from neuroslot.records import TRACK_ID_PATTERN
@@ -114,8 +114,8 @@ def _description(content: bytes) -> tuple[PolicyInfo, dict[str, Any]]:
     try:
         return PolicyInfo.model_validate(described), described
     except ValidationError as error:
-        first = error.errors()[0]
-        raise PolicyError(f"the policy's {'.'.join(map(str, first['loc']))} is wrong: {first['msg']}") from error
+        field, problem = first_fault(error.errors())
+        raise PolicyError(f"the policy's {field} is wrong: {problem}") from error
 
 
 def _digest(described: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> str:

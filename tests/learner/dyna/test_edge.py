@@ -11,7 +11,8 @@ from neuroslot_learner.dyna.layout import Layout
 from neuroslot_learner.dyna.peaks import LOAD, SLIP, mean_peaks
 from neuroslot_simulator.env import SlotCarEnv
 from neuroslot_simulator.rig import built_in_rig
-from support.dyna import Shelf, learner, stadium, time_laps, training_on
+from support.dyna import learner, stadium, time_laps, training_on
+from support.fakes import Shelf
 
 CLUB = built_in_rig("club", False)
 

@@ -11,7 +11,8 @@ from neuroslot_simulator.env import SlotCarEnv
 from neuroslot_simulator.limit import fastest_lap_s
 from neuroslot_simulator.random_rigs import random_rig
 from neuroslot_simulator.rig import built_in_rig
-from support.dyna import Shelf, learner, time_laps, training_on
+from support.dyna import learner, time_laps, training_on
+from support.fakes import Shelf
 
 CLUB = built_in_rig("club", False)
 BEST_CONSTANT_S = 5.41

@@ -11,7 +11,7 @@ from neuroslot.roster import ChangeKind, Roster
 from neuroslot.training import Training
 from neuroslot_learner.nfq.method import AlternatingNfq
 from neuroslot_learner.nfq.settings import NfqSettings
-from support.fakes import circle
+from support.fakes import Shelf, circle
 from support.random_driving import random_driving
 
 CONSTANT_LAP_S = 6.10
@@ -22,15 +22,6 @@ def train(minutes, seed=0, lag_s=0.0, **choices):
         return AlternatingNfq(lane, NfqSettings(**choices), np.random.default_rng(seed))
 
     return Training(make_env(DEFAULT_ENV), method, seed, lag_s).drive_until(minutes)
-
-
-class Shelf(list):
-    def submit(self, policy):
-        self.append(policy)
-        return len(self)
-
-    def fetch(self, version):
-        return self[version - 1]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +53,7 @@ def test_it_submits_at_once_and_then_once_for_each_verdict():
     assert method.learn(News(roster, random_driving(600)[100:]), shelf) is None
     roster.unpin("")
     assert method.learn(News(roster), shelf)["q"] > 0
-    assert [policy.info.origin.split(",")[0] for policy in shelf] == [
+    assert [policy.info.origin.split(",")[0] for policy in shelf.submitted] == [
         "NFQ iteration 0 on 0 transitions",
         "NFQ iteration 1 on 600 transitions",
     ]
@@ -71,7 +62,7 @@ def test_it_submits_at_once_and_then_once_for_each_verdict():
 def test_after_a_restart_it_catches_up_on_what_is_stored():
     method, shelf = AlternatingNfq(circle(), NfqSettings(epochs=10), np.random.default_rng(0)), Shelf()
     method.learn(News(Roster(), random_driving(6000)), shelf)
-    assert shelf[0].info.origin.startswith("NFQ iteration 20 on 6000 transitions")
+    assert shelf.submitted[0].info.origin.startswith("NFQ iteration 20 on 6000 transitions")
 
 
 def test_online_nps_first_proves_the_slowest_action_and_then_explores_one_stretch():
@@ -88,8 +79,8 @@ def test_online_nps_explores_mostly_where_the_car_crashed_whatever_kind_the_cham
     transitions = random_driving(6000)
     transitions["position"][transitions["crashed"]] = 0.505
     method = AlternatingNfq(circle(), NfqSettings(online_nps=True, epochs=1), np.random.default_rng(0))
-    shelf, roster = Shelf([constant_policy(0.3, "track1")]), Roster()
+    shelf, roster = Shelf({1: constant_policy(0.3, "track1")}), Roster()
     roster.promote(1, "")
     for news in [News(roster, transitions), *[News(roster)] * 39]:
         method.learn(news, shelf)
-    assert np.mean([policy.tensors["drivers"][50] != SLOWEST for policy in shelf[1:]]) > 0.55, "0.21 by chance"
+    assert np.mean([policy.tensors["drivers"][50] != SLOWEST for policy in shelf.submitted]) > 0.55, "0.21 by chance"
