@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from neuroslot.records import Floats
 from neuroslot_simulator.marshal import Wreck
 from neuroslot_simulator.picture.look import Image, Look
@@ -101,7 +103,8 @@ class Film:
     def _truth(self, entrant: Entrant) -> CarTruth:
         car, lane, time_s = entrant.car, entrant.car.lane, self.race.time_s
         distance_m = car.distance_m + entrant.in_slot * car.speed_m_s * (time_s - car.time_s)
-        covered = lane.covered[lane.index(distance_m - 0.055)]
+        nearest = np.abs(lane.points - entrant.pose.middle).argmin()
+        covered = lane.covered[lane.index(distance_m - 0.055) if entrant.in_slot else nearest]
         x_px, y_px = self.renderer.pixels(entrant.pose.at).tolist()
         return CarTruth(
             x_px,

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neuroslot_vision.appearance import Appearance, Sighting
+from neuroslot_vision.appearance import WHOLE, Appearance, Sighting
 from neuroslot_vision.course import Course
 from neuroslot_vision.geometry import Pose
 from neuroslot_vision.scene import Scene
@@ -17,6 +17,7 @@ SEEN = 0.6
 """The share of a car that must show for a sighting to count."""
 NOTHING = -0.6
 """A score so low that a fit is not worth trying."""
+_TRIES = 3
 _TURNS = np.linspace(-1.05, 1.05, 7)
 
 
@@ -40,7 +41,7 @@ def along_lane(
     )
     scores = scene.scores(car, points.ravel(), headings.ravel()).reshape(headings.shape)
     best: tuple[Sighting, float] | None = None
-    for _ in range(3):
+    for _ in range(_TRIES):
         row, column = divmod(int(scores.argmax()), len(indices))
         if scores[row, column] < NOTHING:
             break
@@ -58,6 +59,14 @@ def around(scene: Scene, car: Appearance, pose: Pose, reach: float, smear: float
     steps = np.linspace(-reach, reach, 2 * math.ceil(reach / 0.15) + 1)
     grid = (steps[:, None] + 1j * steps).ravel() * cmath.rect(1, pose.heading)
     points, headings = np.repeat(pose.point + grid, len(_TURNS)), np.tile(pose.heading + _TURNS, len(grid))
-    best = int(scene.scores(car, points, headings).argmax())
-    sighting = scene.fit(car, Pose(complex(points[best]), float(headings[best])), smear)
-    return sighting if sighting.shown > SEEN else None
+    scores = scene.scores(car, points, headings)
+    # The quick scores know nothing of glare, so there the best of them may be only near the car.
+    for index in np.argsort(-scores)[:_TRIES]:
+        if scores[index] < NOTHING:
+            break
+        sighting = scene.fit(car, Pose(complex(points[index]), float(headings[index])), smear)
+        if SEEN / 2 < sighting.shown < WHOLE:
+            sighting = max(sighting, scene.fit(car, sighting.pose, smear), key=lambda tried: tried.shown)
+        if sighting.shown > SEEN:
+            return sighting
+    return None

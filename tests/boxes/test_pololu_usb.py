@@ -3,7 +3,7 @@ import fcntl
 import pytest
 
 from neuroslot.box import BoxError, BoxReading
-from neuroslot_controller.boxes import pololu_usb
+from neuroslot_controller.boxes import claims, pololu_usb
 from support.usb_backend import G1, G2, Board, Bus
 
 generations = pytest.mark.parametrize("product", [G1, G2], ids=["G1", "G2"])
@@ -128,6 +128,17 @@ def test_a_second_controller_is_refused_and_does_not_disturb_the_first(opened, b
     assert board.speed == 1600
     box.close()
     second.arm()
+
+
+def test_a_claim_leaves_no_file_behind(opened, board, tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "SHARED_FOLDER", tmp_path)
+    box = opened("pololu-usb")
+    box.arm()
+    with pytest.raises(BoxError, match="another controller"):
+        opened("pololu-usb").arm()
+    assert len(list(tmp_path.iterdir())) == 1
+    box.close()
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_controller_in_another_container_is_seen_through_the_device_node(opened, board, tmp_path, monkeypatch):

@@ -25,6 +25,12 @@ def test_a_busy_port(tmp_path):
     assert "--port" in line
 
 
+def test_a_busy_port_on_ipv6(tmp_path):
+    with socket.create_server(("::1", 0), family=socket.AF_INET6) as taken:
+        line = refusal(tmp_path, "--host", "::1", port=taken.getsockname()[1])
+    assert "Address already in use" in line
+
+
 def test_a_missing_redis_without_its_password(tmp_path):
     line = refusal(tmp_path, "--redis-url", f"redis://:hunter2@127.0.0.1:{free_port()}")
     assert "does not answer; start it" in line

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from neuroslot.records import DOWN, Status
+from neuroslot_cli.bench.tracking import view
 from neuroslot_cli.bench.viewing import watch
 from neuroslot_simulator.marshal import Wreck
 from neuroslot_vision.tracker import Tracker
@@ -43,6 +44,19 @@ def test_a_crash_is_reported_at_once_and_lasts_until_the_put_back(wreck):
     assert held
     assert all(state.status in DOWN or state.hand for state in held)
     assert (run.states[-1].status, run.states[-1].hand, tracker.waiting_for) == (Status.ON_TRACK, False, "")
+
+
+@pytest.mark.parametrize("crash_s", [1.3, 1.9, 2.7, 3.4])
+def test_a_spin_on_the_lane_is_reported_before_it_is_complete(crash_s):
+    (crash,) = watch(Tracker(stored_map()), film(crash_s + 0.5, crashes=((crash_s, Wreck.SPUN),))).crashes()
+    assert crash.reported_after_s <= 0.15
+
+
+@pytest.mark.long
+def test_crashes_in_the_glare_of_a_hall_are_reported_at_once():
+    viewing = view(101, seconds=90, fps=30)
+    assert [crash.reported_after_s <= 0.15 for crash in viewing.crashes() if crash.in_view] == [True] * 9
+    assert viewing.invented_crashes_s() == []
 
 
 def test_a_car_that_brakes_and_parks_through_changing_light_stays_on_track():

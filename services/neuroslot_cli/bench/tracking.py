@@ -28,6 +28,7 @@ MAPPING_LAPS = 3.5
 CRASH_EVERY_S = 7.0, 10.0
 SLIDING_RAD = 0.15
 PROMPT_S = 0.15
+HEADER = "rig", "mapped, s", "position, 95 %", "speed, RMS", "slip, RMS", "sliding", "crashes", "slowest", "invented"
 
 
 def command(
@@ -40,18 +41,7 @@ def command(
     seeds = range(first_rig, first_rig + rigs)
     with workers(None) as run:
         viewings = dict(zip(seeds, run(view, [(seed, seconds, fps) for seed in seeds]), strict=True))
-    header = (
-        "rig",
-        "mapped, s",
-        "position, 95 %",
-        "speed, RMS",
-        "slip, RMS",
-        "sliding",
-        "crashes",
-        "slowest",
-        "invented",
-    )
-    print_table([header, *((seed, *_cells(viewing)) for seed, viewing in viewings.items() if viewing.seen())])
+    print_table([HEADER, *((seed, *_cells(viewing)) for seed, viewing in viewings.items() if viewing.seen())])
     if unmapped := [str(seed) for seed, viewing in viewings.items() if not viewing.seen()]:
         raise NeuroslotError(f"the tracker never followed the car of rig {', '.join(unmapped)}")
     crashes = [crash for viewing in viewings.values() for crash in viewing.crashes()]

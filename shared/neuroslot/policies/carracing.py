@@ -144,7 +144,7 @@ def read_design(file: PolicyFile) -> Design:
         design = Design.model_validate(info.parameters | described)
     except ValidationError as error:
         field, problem = first_fault(error.errors())
-        raise PolicyError(f"the policy's {field} is wrong: {problem}") from error
+        raise PolicyError(f"the policy's {field.partition('.')[0]} is wrong: {problem}") from error
     if not all(abs(steering) <= 1 and 0 <= gas <= 1 and 0 <= brake <= 1 for steering, gas, brake in design.actions):
         raise PolicyError("the policy's actions must have steering from -1 to 1, and gas and brake from 0 to 1")
     file.parameter("epsilon", 0.0, 1.0)
