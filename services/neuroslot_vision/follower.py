@@ -37,8 +37,8 @@ QUICKEST_RESCUE_S = 0.8
 CONFIRM_S = 0.12
 VANISHED_S = 0.1
 SLIDING_RAD = 0.35
-SPUN_RAD = 0.58
-"""A car in its slot slides this wide only at speed."""
+SPUN_RAD, SPUN_SPEED = 0.58, 0.45
+"""A car that slides so wide, and has just come down to this share of its speed, has spun. Wider, less loss will do."""
 OVERDUE_S = 0.6
 LONGEST_UNDER_ARM_S = 1.5
 BENEFIT_OF_DOUBT_S = 15.0
@@ -129,7 +129,8 @@ class Follower:
         if shaken:
             return
         doubt = max(float(self._doubts[self.course.index(place.distance)]), GUESSED * (self.unbroken < 1))
-        spun = abs(place.slip_rad) > SPUN_RAD and self._motion.was_checked()
+        beyond_rad = abs(place.slip_rad) - SPUN_RAD
+        spun = beyond_rad > 0 and self._motion.speed_kept() < min(SPUN_SPEED + beyond_rad, 0.75)
         if self._judge.has_left(place, doubt + 0.4 * max(0.9 - sighting.shown, 0)) or spun:
             self._lose(Status.OFF_TRACK)
         elif self._motion.stopped_dead():

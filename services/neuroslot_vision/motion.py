@@ -15,7 +15,6 @@ STOP_S = 0.06
 STANDING = 1.0
 ABRUPT = 4.5
 """No brake takes a car from this speed, averaged over `STOP_S`, to a stand at the end of that time."""
-CHECKED = 0.45
 
 
 class Motion:
@@ -63,14 +62,14 @@ class Motion:
         self._state = state + gain * surprise
         self._covariance = covariance - gain[:, None] * covariance[0]
 
-    def was_checked(self) -> bool:
-        """Whether the car has just lost most of a racing speed."""
+    def speed_kept(self) -> float:
+        """The share that is left of the racing speed that it had a moment ago. 1 if it had none, or was not seen."""
         times_s, distances = np.array(self._recent).T
         marks_s = times_s[-1] - np.array([3 * STOP_S, 2 * STOP_S, STOP_S, 0])
         if times_s[0] > marks_s[0] or np.diff(times_s[times_s > marks_s[0] - STOP_S]).max(initial=0) > STOP_S:
-            return False
+            return 1.0
         before, _, now = np.diff(np.interp(marks_s, times_s, distances)) / STOP_S
-        return bool(before > ABRUPT and now < CHECKED * before)
+        return float(now / before) if before > ABRUPT else 1.0
 
     def stopped_dead(self) -> bool:
         """Whether the car stands, and was going too fast a moment ago for brakes to have done that."""
