@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import typer
@@ -15,5 +16,7 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
 
 def _cell(value: object) -> str:
     """A policy's origin is anyone's text, so it must not reach the terminal as escape codes."""
-    text = "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.3f}"
+    text = "-" if value is None else str(value)
     return text if text.isprintable() else "".join(character if character.isprintable() else " " for character in text)

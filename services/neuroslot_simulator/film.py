@@ -26,7 +26,7 @@ class Script:
     paces: tuple[float, ...] = (0.8, 0.93, 0.87, 0.97)
     """For each racing lap in turn, the share of the bends' limit. Above 0.9 a sliding car slides."""
     crashes: tuple[tuple[float, Wreck], ...] = ()
-    """When the car is thrown out of its slot, and how it ends up."""
+    """When the car is thrown out of its slot, and how it ends up. One that the marshal still has is spared."""
     marshal_s: float = 1.5
     parked_s: tuple[float, float] = (0.0, 0.0)
     """The power is off from the first time to the second."""
@@ -85,7 +85,7 @@ class Film:
             race.advance_to(time_s, self._throttle(time_s, laps))
             laps += race.ours.in_slot * race.ours.car.speed_m_s * frame_s / race.ours.car.lane.length_m
             for at_s, wreck in script.crashes:
-                if before_s < at_s <= time_s and race.ours.in_slot:
+                if before_s < at_s <= time_s and race.ours.in_slot and not race.ours.hand:
                     race.ours.crash(wreck)
             if any(before_s < at_s <= time_s for at_s in script.bumps_s):
                 self.renderer.bump()

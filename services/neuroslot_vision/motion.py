@@ -11,6 +11,8 @@ JERK = 4000.0
 POSITION_NOISE = 0.012
 LONGEST_STEP_S = 0.15
 """The past says nothing about what the driver does after this long."""
+ASTRAY, LATEST_STAMP_S = 0.2, 0.04
+"""A filter that is further out than this, and than a late frame could explain, has lost the car and starts afresh."""
 STOP_S = 0.06
 STANDING = 1.0
 ABRUPT = 4.5
@@ -39,8 +41,8 @@ class Motion:
 
     def observe(self, time_s: float, distance: float) -> None:
         dt = max(time_s - self.time_s, 1e-4)
-        if dt > LONGEST_STEP_S:
-            mean_speed = (distance - self.distance) / dt
+        mean_speed, surprise = (distance - self.distance) / dt, distance - self._state[0] - self.speed * dt
+        if dt > LONGEST_STEP_S or abs(surprise) > ASTRAY + LATEST_STAMP_S * abs(mean_speed):
             self._covariance = np.diag([POSITION_NOISE**2, 4 + (mean_speed - self.speed) ** 2, 100.0])
             self._state = np.array([distance, mean_speed, 0.0])
         else:

@@ -10,6 +10,7 @@ from neuroslot.records import DOWN, Status
 from neuroslot_cli.bench.tracking import view
 from neuroslot_cli.bench.viewing import watch
 from neuroslot_simulator.marshal import Wreck
+from neuroslot_vision.motion import Motion
 from neuroslot_vision.tracker import Tracker
 from support.films import BUSY, PLAIN, film, stored_map
 
@@ -91,6 +92,17 @@ def test_skipped_frames_and_late_stamps_do_no_harm():
     run = watch(Tracker(stored_map()), (replace(shot, time_s=shot.time_s + rng.uniform(0, 0.012)) for shot in shots))
     assert run.statuses(0.5) == {Status.ON_TRACK}
     assert run.rms_error("speed") < 0.025
+
+
+@pytest.mark.parametrize("shove", [-0.9, 0.7, 2.0])
+def test_the_speed_is_right_again_just_after_a_standing_car_was_shoved(shove):
+    motion, speeds = Motion(0.0, 0.0), []
+    for time_s in np.arange(1, 30) / 30:
+        motion.observe(time_s, 0.0)
+    for time_s in 1.1 + np.arange(30) / 30:
+        motion.observe(time_s, shove)
+        speeds.append(motion.speed)
+    assert np.abs(speeds[3:]).max() < 0.5
 
 
 def test_a_bumped_camera_is_trouble_for_a_moment_and_keeps_the_track():

@@ -32,8 +32,8 @@ HEADER = "rig", "mapped, s", "position, 95 %", "speed, RMS", "slip, RMS", "slidi
 
 
 def command(
-    rigs: Annotated[int, typer.Option(min=1, max=1000, help="How many films, each of another rig.")] = 12,
-    first_rig: Annotated[int, typer.Option(min=0, help="The first rig's seed.")] = 5000,
+    rigs: Annotated[int, typer.Option(min=1, max=1000, help="How many films, each of another rig.")] = 20,
+    first_rig: Annotated[int, typer.Option(min=0, help="The first rig's seed.")] = 7000,
     seconds: Annotated[float, typer.Option(min=10, max=3600, help="Of racing, after the slow laps.")] = 120,
     fps: Annotated[int, typer.Option(min=10, max=240, help="The camera's frames a second.")] = 30,
 ) -> None:
