@@ -151,7 +151,9 @@ class Model:
         base[:, SLIP_BIAS] = tyres.slip_bias
         car = motor.car(tyres.parameters())
         runs = [run for run in runs if self._freshness(run.ticks[-1]) > 0.25]
-        return Knowledge(self._layout, car, base, belief, self._density(), runs, tyres.limits(), speed_error).wary()
+        knowledge = Knowledge(self._layout, car, base, belief, self._density(), runs, tyres.limits(), speed_error)
+        tyres.passes.slides = knowledge.slides
+        return knowledge.wary()
 
     def _freshness(self, tick: int) -> float:
         return float(0.5 ** ((self.logbook.ticks - tick) * TICK_S / CAUTION_HALF_LIFE_S))

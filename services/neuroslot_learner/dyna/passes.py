@@ -18,6 +18,8 @@ TICKS_AFTER_BEND = 5
 TELLING_SHARE = 0.85
 """A pass whose load stays below this share of the grip says next to nothing about it."""
 TELLING_PASSES = 90
+CRASH_AGE = 12
+"""A crash ages what came before it as much as this many passes, since the tyres may have changed."""
 QUIET_PASSES = 3
 """Kept for each stretch: the hardest of those that tell nothing."""
 STRAIN_TICKS = 9
@@ -51,6 +53,8 @@ class Passes:
         self.calm_load: Floats = np.zeros(CELLS)
         """Slip reads `calm_slip` at a load of `calm_load`: the camera's bias, and the angle of a body in a bend."""
         self.slip_noise = 0.04
+        self.slides = True
+        """Whether the car shows its grip on a clean pass, by the last fit."""
 
     @property
     def all(self) -> list[Pass]:
@@ -74,11 +78,24 @@ class Passes:
             self._calm_until = int(run.ticks[-1])
         self._fit_calm()
 
-    def forget(self, grips: Floats) -> None:
+    def ages(self, passes: list[Pass], grips: Floats) -> Floats:
         """Age counts in telling passes, not in minutes: a magnet car learns nothing new by driving below its limit."""
+        crashed = np.array([one.crashed for one in passes], bool)
+        shares = np.array([one.peak_load / grips[one.stretch] for one in passes])
+        outdates = np.triu(np.ones((len(passes), len(passes)), bool), 1)
+        if not self.slides:
+            # Or gentler passes would take the place of harder ones, and the car would slow down for ever.
+            since_crash = np.cumsum(crashed[::-1])[::-1] == 0
+            outdates &= ~since_crash[:, None] | (shares >= shares[:, None])
+        return np.asarray(outdates @ np.where(crashed, CRASH_AGE, shares > TELLING_SHARE), np.float64)
+
+    def forget(self, grips: Floats) -> None:
+        """All but the youngest telling passes, the latest crashes and a few quiet ones."""
         clean = [one for one in self._finished if not one.crashed]
+        ages = dict(zip(self._finished, self.ages(self._finished, grips), strict=True))
         telling = [one for one in clean if one.peak_load > TELLING_SHARE * grips[one.stretch]]
-        kept = {*telling[-TELLING_PASSES:], *[one for one in self._finished if one.crashed][-REMEMBERED_CRASHES:]}
+        youngest = sorted(telling, key=lambda one: (ages[one], -one.tick))[:TELLING_PASSES]
+        kept = {*youngest, *[one for one in self._finished if one.crashed][-REMEMBERED_CRASHES:]}
         quiet = sorted(set(clean) - set(telling), key=lambda one: (-one.peak_load, one.tick))
         for stretch in range(self._layout.stretches):
             kept.update([one for one in quiet if one.stretch == stretch][:QUIET_PASSES])

@@ -18,7 +18,7 @@ from neuroslot.policies.dyna_car import LEAST_HOLD, STEP_S, SUBSTEPS, Car, kerne
 from neuroslot.records import Floats
 from neuroslot_learner.dyna.belief import OFFSETS, STEP, Belief, infer, log_chance
 from neuroslot_learner.dyna.layout import Layout
-from neuroslot_learner.dyna.passes import TELLING_SHARE, Pass, Passes
+from neuroslot_learner.dyna.passes import Pass, Passes
 
 CRASH_SLIDE_RAD = 0.35
 FREAK = 1e-3
@@ -30,8 +30,6 @@ SLID_OFF_RAD = 0.31, 0.42
 pass has survived as much."""
 CAMERA_BIAS_RAD = 0.04
 HALF_LIFE_PASSES = 60
-CRASH_AGE = 12
-"""A crash ages what came before it as much as this many passes, since the tyres may have changed."""
 
 SHAPE_PRIORS = {  # median, and the deviation of the logarithm
     "swing": (1.0, 0.7),
@@ -231,12 +229,8 @@ class Tyres:
 
     def _weigh(self, passes: list[Pass]) -> Floats:
         """Each pass's weight, in its stretch's row."""
-        ageing = [
-            CRASH_AGE if one.crashed else one.peak_load > TELLING_SHARE * self._grips[one.stretch] for one in passes
-        ]
-        ages = np.cumsum(ageing[::-1])[::-1] - ageing
         # Driving below the limit never shows where it is, so what a crash showed must last longer.
-        ages = ages * np.array([0.15 if one.crashed else 1.0 for one in passes])
+        ages = self.passes.ages(passes, self._grips) * np.array([0.15 if one.crashed else 1.0 for one in passes])
         weights = np.zeros((self._layout.stretches, len(passes)))
         weights[[one.stretch for one in passes], np.arange(len(passes))] = 0.5 ** (ages / HALF_LIFE_PASSES)
         return weights
