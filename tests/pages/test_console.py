@@ -73,7 +73,8 @@ def test_laps_throttle_and_a_crash_are_shown_where_they_happened(champion, conso
     console.click("#layers [value=failures]")
     where = stack.wait(lambda: stack.get("/events", kind="crash"), "the crash")[0]["position"]
     stack.wait(lambda: colour_at(console, stack, where - 0.01)[0] > 240, "red before the crash")
-    stack.wait(lambda: colour_at(console, stack, where + 0.4) == [62, 84, 122], "grey elsewhere")
+    elsewhere = (int(where * 100) + 40.5) / 100  # The middle of a bin, since a joint between two is blended.
+    stack.wait(lambda: colour_at(console, stack, elsewhere) == [62, 84, 122], "grey elsewhere")
     expect(console.locator("#guide")).to_contain_text("Only the champion drives")
 
 
