@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import fcntl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from neuroslot.errors import NeuroslotError
 
@@ -18,18 +17,22 @@ class LockHeld(NeuroslotError):
 
 @contextmanager
 def sole_use(path: Path, patience_s: float, refusal: str) -> Iterator[int]:
-    """Hold the file's lock, or raise LockHeld with `refusal`. A child that inherits the descriptor holds it too."""
-    descriptors: list[int] = []
-    try:
-        held = FileLock(path, on_acquired=descriptors.append).acquire(patience_s)
-    except Timeout as error:
-        raise LockHeld(refusal) from error
-    with held:
-        yield descriptors[0]
+    """Hold the file's lock, or raise LockHeld with `refusal`.
+
+    A child that inherits the descriptor holds the lock until it ends too. filelock's release would take it away.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    deadline_s = time.monotonic() + patience_s
+    with path.open("a") as file:
+        while not try_lock(file.fileno()):
+            if time.monotonic() >= deadline_s:
+                raise LockHeld(refusal)
+            time.sleep(0.05)
+        yield file.fileno()
 
 
 def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
-    """For what `sole_use` cannot do: shared locks, and files that may only be read. It does not block."""
+    """It does not block."""
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
