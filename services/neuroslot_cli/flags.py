@@ -56,7 +56,8 @@ def load_settings(kind: type[S], flags: dict[str, Any]) -> S:
         field, problem = first_fault(error.errors())
         if not field:
             raise NeuroslotError(problem) from error
-        first, name = error.errors()[0], field.partition(".")[0]
+        first = error.errors()[0]
+        name = str(first["loc"][0])
         variable = variable_name(name)
         source = variable if name not in flags and variable in os.environ else flag_name(name)
         if first["type"] == "missing":

@@ -103,8 +103,10 @@ class Film:
     def _truth(self, entrant: Entrant) -> CarTruth:
         car, lane, time_s = entrant.car, entrant.car.lane, self.race.time_s
         distance_m = car.distance_m + entrant.in_slot * car.speed_m_s * (time_s - car.time_s)
-        nearest = np.abs(lane.points - entrant.pose.middle).argmin()
-        covered = lane.covered[lane.index(distance_m - 0.055) if entrant.in_slot else nearest]
+        if entrant.in_slot:
+            covered = lane.covered[lane.index(distance_m - 0.055)]
+        else:
+            covered = lane.covered[np.abs(lane.points - entrant.pose.middle).argmin()]
         x_px, y_px = self.renderer.pixels(entrant.pose.at).tolist()
         return CarTruth(
             x_px,

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from neuroslot.data_folder import STACK_LOCK
 from neuroslot.errors import NeuroslotError
 from neuroslot.locks import LockHeld, sole_use
-from neuroslot.ports import free_port
+from neuroslot.ports import LOOPBACK, free_port
 from neuroslot.redis_server import redis_command
 from neuroslot.settings import ADDRESSES_FILE, StackSettings
 from neuroslot.store import Store, StoreError
@@ -55,7 +55,7 @@ def temporary_server(data: Path, rig: str = "default") -> Iterator[Store]:
     port = free_port()
     command = ["/bin/sh", "-c", _WHILE_WE_LIVE, "sh", *redis_command(data, port)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0):
-        store = Store.connect(StackSettings(data=data, rig=rig, redis_url=SecretStr(f"redis://127.0.0.1:{port}")))
+        store = Store.connect(StackSettings(data=data, rig=rig, redis_url=SecretStr(f"redis://{LOOPBACK}:{port}")))
         deadline_s = time.monotonic() + LOADING_S
         while not store.answers():
             if time.monotonic() > deadline_s:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
+from neuroslot.ports import LOOPBACK
 from neuroslot.settings import Tls, stored_secret
 
 
@@ -23,7 +24,7 @@ def redis_program(data: Path) -> str:
     return installed if installed and not (data / "valkey").exists() else str(get_binary_path())
 
 
-def redis_command(data: Path, port: int, host: str = "127.0.0.1", tls: Tls | None = None) -> list[str]:
+def redis_command(data: Path, port: int, host: str = LOOPBACK, tls: Tls | None = None) -> list[str]:
     """The command for a server that needs the data folder's password and syncs each write to disk."""
     program = redis_program(data)
     folder = data.resolve() / Path(program).name.removesuffix("-server")

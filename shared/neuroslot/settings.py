@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.files import write_atomically
+from neuroslot.ports import LOOPBACK
 
 ADDRESSES_FILE = "addresses.json"
 """Where `neuroslot up` notes the ports that it picked, so that other commands need only the data folder."""
@@ -121,13 +122,13 @@ class StackSettings(DataSettings):
 
     rig: str = Field("default", pattern=RIG_NAME)
     """The name that this track's records are stored under."""
-    redis_url: RedisUrl = SecretStr("redis://127.0.0.1:6379")
+    redis_url: RedisUrl = SecretStr(f"redis://{LOOPBACK}:6379")
     """Redis. Without a password in the URL, the one in the data folder is used if there is one."""
-    registry_url: Url = "http://127.0.0.1:8000"
+    registry_url: Url = f"http://{LOOPBACK}:8000"
     """The registry."""
-    vision_address: Address = "127.0.0.1:50051"
+    vision_address: Address = f"{LOOPBACK}:50051"
     """Vision's gRPC service, as HOST:PORT."""
-    controller_address: Address = "127.0.0.1:50052"
+    controller_address: Address = f"{LOOPBACK}:50052"
     """The controller's gRPC service, as HOST:PORT."""
 
     @model_validator(mode="before")
@@ -146,7 +147,7 @@ class StackSettings(DataSettings):
 
 
 class ServiceSettings(StackSettings):
-    host: str = "127.0.0.1"
+    host: str = LOOPBACK
     """The address to listen on."""
 
 

@@ -73,7 +73,8 @@ def test_laps_throttle_and_a_crash_are_shown_where_they_happened(champion, conso
     console.click("#layers [value=failures]")
     where = stack.wait(lambda: stack.get("/events", kind="crash"), "the crash")[0]["position"]
     stack.wait(lambda: colour_at(console, stack, where - 0.01)[0] > 240, "red before the crash")
-    elsewhere = (int(where * 100) + 40.5) / 100  # The middle of a bin, since a joint between two is blended.
+    # Clear of the start line, and in the middle of one of /profile's hundredths, since their joints are blended.
+    elsewhere = 0.755 if where < 0.5 else 0.255
     stack.wait(lambda: colour_at(console, stack, elsewhere) == [62, 84, 122], "grey elsewhere")
     expect(console.locator("#guide")).to_contain_text("Only the champion drives")
 

@@ -25,7 +25,7 @@ def test_late_missed_and_invented_crashes_are_each_counted():
         "--xxx--xx--??x----------------",
         "?--xx--------?-?----------xx--",
     )
-    assert scored.crashes() == [Crash(0.5, True, 0.25), Crash(1.75, True, math.inf), Crash(2.75, False, 0.5)]
+    assert scored.crashes == [Crash(0.5, True, 0.25), Crash(1.75, True, math.inf), Crash(2.75, False, 0.5)]
     assert scored.invented_crashes_s() == [6.5]
 
 

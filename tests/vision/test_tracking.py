@@ -49,14 +49,14 @@ def test_a_crash_is_reported_at_once_and_lasts_until_the_put_back(wreck):
 
 @pytest.mark.parametrize("crash_s", [1.3, 1.9, 2.7, 3.4])
 def test_a_spin_on_the_lane_is_reported_before_it_is_complete(crash_s):
-    (crash,) = watch(Tracker(stored_map()), film(crash_s + 0.5, crashes=((crash_s, Wreck.SPUN),))).crashes()
+    (crash,) = watch(Tracker(stored_map()), film(crash_s + 0.5, crashes=((crash_s, Wreck.SPUN),))).crashes
     assert crash.reported_after_s <= 0.15
 
 
 @pytest.mark.long
 def test_crashes_in_the_glare_of_a_hall_are_reported_at_once():
     viewing = view(101, seconds=90, fps=30)
-    assert [crash.reported_after_s <= 0.15 for crash in viewing.crashes() if crash.in_view] == [True] * 9
+    assert [crash.reported_after_s <= 0.15 for crash in viewing.crashes if crash.in_view] == [True] * 9
     assert viewing.invented_crashes_s() == []
 
 

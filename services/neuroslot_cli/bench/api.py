@@ -20,7 +20,7 @@ from rich.table import Table
 from neuroslot.assignment import Enrolment
 from neuroslot.errors import NeuroslotError
 from neuroslot.offline import temporary_server
-from neuroslot.ports import free_port
+from neuroslot.ports import LOOPBACK, free_port
 from neuroslot.registry_client import RegistryAway, RegistryClient
 from neuroslot.settings import StackSettings
 from neuroslot.store import Store
@@ -113,10 +113,14 @@ def _calls(
 @contextmanager
 def _registry(data: Path, store: Store) -> Iterator[tuple[StackSettings, psutil.Process]]:
     port, redis_port = free_port(), store.client.get_connection_kwargs()["port"]
-    nobody = f"127.0.0.1:{free_port()}"
-    addresses = {"redis_url": f"redis://127.0.0.1:{redis_port}", "vision_address": nobody, "controller_address": nobody}
-    words = invocation("registry", data=data, host="127.0.0.1", port=port, **addresses)
-    settings = StackSettings(data=data, registry_url=f"http://127.0.0.1:{port}")
+    nobody = f"{LOOPBACK}:{free_port()}"
+    addresses = {
+        "redis_url": f"redis://{LOOPBACK}:{redis_port}",
+        "vision_address": nobody,
+        "controller_address": nobody,
+    }
+    words = invocation("registry", data=data, host=LOOPBACK, port=port, **addresses)
+    settings = StackSettings(data=data, registry_url=f"http://{LOOPBACK}:{port}")
     with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
         try:
             while not _is_up(RegistryClient(settings)):

@@ -16,7 +16,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.ports import free_port
+from neuroslot.ports import LOOPBACK, free_port
 from neuroslot.registry_client import RegistryAway, RegistryClient
 from neuroslot.settings import StackSettings
 from neuroslot_cli.stack.invocation import invocation
@@ -29,7 +29,7 @@ class LiveStack:
     def __init__(self, data: Path, *flags: str) -> None:
         """Blocks until the stack is up."""
         self.data, self.port = data, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{LOOPBACK}:{self.port}"
         command = invocation("up", *flags, data=data, port=self.port)
         self.up = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         assert self.up.stdout

@@ -16,7 +16,6 @@ import typer
 
 from neuroslot.errors import NeuroslotError
 from neuroslot.offline import temporary_server
-from neuroslot.records import Transitions
 from neuroslot.store import Cursor, Entry, EntryId, Scope, Store
 from neuroslot.wire import encode_batch
 from neuroslot_cli.bench.stock import random_driving
@@ -53,7 +52,8 @@ def command() -> None:
     typer.echo(COLUMNS.format(*header, "error: ours, torch's"))
     for count, hidden in CASES:
         settings = NfqSettings.model_construct(hidden=hidden)
-        task = QNetwork.random(settings, np.random.default_rng(0)), make_patterns(_transitions(count), settings)
+        rng = np.random.default_rng(0)
+        task = QNetwork.random(settings, rng), make_patterns(random_driving(count, rng), settings)
         alone, ours = (_at_its_best(_our_iteration, *task, settings, {threads}) for threads in (1, cores))
         peers = [_at_its_best(partial(torch_iteration, tuned), *task, settings, {1, cores}) for tuned in (False, True)]
         cells = [f"{count:,}", "-".join(map(str, hidden)), *(f"{t.median_s * 1e3:.1f} ms" for t in (alone, ours))]
@@ -86,17 +86,13 @@ def _repeated(work: Callable[[], float], for_s: float) -> Timing:
     return Timing(statistics.median(times_s), result)
 
 
-def _transitions(count: int) -> Transitions:
-    """The times do not depend on the values."""
-    return random_driving(count, np.random.default_rng(0))
-
-
 def _time_reading(store: Store) -> None:
     store.client.config_set("appendfsync", "no")  # Only the filling would wait for the disk.
     size = TRANSITIONS_IN_AN_ENTRY
+    batches = random_driving(STORED_TRANSITIONS + size, np.random.default_rng(0)).reshape(-1, size)
     entries = [
         Entry(EntryId(1, number + 1), Scope("bench"), number * size, size, encode_batch(batch, ()))
-        for number, batch in enumerate(_transitions(STORED_TRANSITIONS + size).reshape(-1, size))
+        for number, batch in enumerate(batches)
     ]
 
     def read(cursor: Cursor) -> float:

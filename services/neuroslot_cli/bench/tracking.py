@@ -41,10 +41,10 @@ def command(
     seeds = range(first_rig, first_rig + rigs)
     with workers(None) as run:
         viewings = dict(zip(seeds, run(view, [(seed, seconds, fps) for seed in seeds]), strict=True))
-    print_table([HEADER, *((seed, *_cells(viewing)) for seed, viewing in viewings.items() if viewing.seen())])
-    if unmapped := [str(seed) for seed, viewing in viewings.items() if not viewing.seen()]:
+    print_table([HEADER, *((seed, *_cells(viewing)) for seed, viewing in viewings.items() if viewing.seen)])
+    if unmapped := [str(seed) for seed, viewing in viewings.items() if not viewing.seen]:
         raise NeuroslotError(f"the tracker never followed the car of rig {', '.join(unmapped)}")
-    crashes = [crash for viewing in viewings.values() for crash in viewing.crashes()]
+    crashes = [crash for viewing in viewings.values() for crash in viewing.crashes]
     for name, in_view in (("in view", True), ("by a tunnel or under an arm", False)):
         if delays_s := np.sort([crash.reported_after_s for crash in crashes if crash.in_view is in_view]).tolist():
             prompt = sum(delay_s <= PROMPT_S for delay_s in delays_s)
@@ -72,9 +72,9 @@ def view(seed: int, seconds: float, fps: int) -> Viewing:
 
 
 def _cells(viewing: Viewing) -> list[object]:
-    delays_s = [crash.reported_after_s for crash in viewing.crashes() if crash.in_view]
+    delays_s = [crash.reported_after_s for crash in viewing.crashes if crash.in_view]
     return [
-        f"{viewing.seen()[0][0].time_s:.0f}",
+        f"{viewing.seen[0][0].time_s:.0f}",
         f"{np.percentile(viewing.position_errors(), 95):.2%}",
         viewing.rms_error("speed"),
         viewing.rms_error("slip_rad"),

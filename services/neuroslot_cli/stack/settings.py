@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field, SecretStr, model_validator
 
+from neuroslot.ports import LOOPBACK
 from neuroslot.settings import RIG_NAME, DataSettings, Port, RedisUrl, Url
 
 
@@ -18,7 +19,7 @@ class UpSettings(DataSettings):
     """Switch to kiosk mode, and print the kiosk's link."""
     port: Port = 8000
     """The port of the pages and the API. All other ports are picked free."""
-    host: str = "127.0.0.1"
+    host: str = LOOPBACK
     """The address on which the pages and the API listen; with --registry-url, vision and the controller."""
     redis_url: RedisUrl | None = None
     """A Redis to use in place of the embedded one."""

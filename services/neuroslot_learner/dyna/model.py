@@ -129,7 +129,7 @@ class Model:
         self._layout = layout
         self.logbook = Logbook()
         self._motor, self._tyres = Motor(layout, rng), Tyres(layout, rng)
-        self._fitted = False
+        self._fitted, self._slides = False, True
 
     def fit(self) -> Knowledge | None:
         """None until the car has been through a bend."""
@@ -144,7 +144,7 @@ class Model:
         tyres.passes.read(logbook.opening + runs, motor.car(tyres.parameters()), base)
         # A fit only refines the last, so after a restart it has some catching up to do.
         for _ in range(4 if not self._fitted and logbook.ticks > RECENT_TICKS / 2 else 1):
-            belief = tyres.fit(motor.car(tyres.parameters()))
+            belief = tyres.fit(motor.car(tyres.parameters()), self._slides)
         if belief is None:
             return None
         self._fitted = True
@@ -152,7 +152,7 @@ class Model:
         car = motor.car(tyres.parameters())
         runs = [run for run in runs if self._freshness(run.ticks[-1]) > 0.25]
         knowledge = Knowledge(self._layout, car, base, belief, self._density(), runs, tyres.limits(), speed_error)
-        tyres.passes.slides = knowledge.slides
+        self._slides = knowledge.slides
         return knowledge.wary()
 
     def _freshness(self, tick: int) -> float:

@@ -39,6 +39,12 @@ class Pass:
     crashed: bool
     peak_load: float
 
+    def share_of(self, grips: Floats) -> float:
+        return float(self.peak_load / grips[self.stretch])
+
+    def tells_of(self, grips: Floats) -> bool:
+        return self.share_of(grips) > TELLING_SHARE
+
 
 class Passes:
     def __init__(self, layout: Layout) -> None:
@@ -53,8 +59,6 @@ class Passes:
         self.calm_load: Floats = np.zeros(CELLS)
         """Slip reads `calm_slip` at a load of `calm_load`: the camera's bias, and the angle of a body in a bend."""
         self.slip_noise = 0.04
-        self.slides = True
-        """Whether the car shows its grip on a clean pass, by the last fit."""
 
     @property
     def all(self) -> list[Pass]:
@@ -78,22 +82,23 @@ class Passes:
             self._calm_until = int(run.ticks[-1])
         self._fit_calm()
 
-    def ages(self, passes: list[Pass], grips: Floats) -> Floats:
+    def ages(self, passes: list[Pass], grips: Floats, slides: bool) -> Floats:
         """Age counts in telling passes, not in minutes: a magnet car learns nothing new by driving below its limit."""
         crashed = np.array([one.crashed for one in passes], bool)
-        shares = np.array([one.peak_load / grips[one.stretch] for one in passes])
+        shares = np.array([one.share_of(grips) for one in passes])
         outdates = np.triu(np.ones((len(passes), len(passes)), bool), 1)
-        if not self.slides:
+        if not slides:
             # Or gentler passes would take the place of harder ones, and the car would slow down for ever.
             since_crash = np.cumsum(crashed[::-1])[::-1] == 0
             outdates &= ~since_crash[:, None] | (shares >= shares[:, None])
-        return np.asarray(outdates @ np.where(crashed, CRASH_AGE, shares > TELLING_SHARE), np.float64)
+        adds = [CRASH_AGE if one.crashed else one.tells_of(grips) for one in passes]
+        return outdates @ np.array(adds, np.float64)
 
-    def forget(self, grips: Floats) -> None:
+    def forget(self, grips: Floats, slides: bool) -> None:
         """All but the youngest telling passes, the latest crashes and a few quiet ones."""
         clean = [one for one in self._finished if not one.crashed]
-        ages = dict(zip(self._finished, self.ages(self._finished, grips), strict=True))
-        telling = [one for one in clean if one.peak_load > TELLING_SHARE * grips[one.stretch]]
+        ages = dict(zip(self._finished, self.ages(self._finished, grips, slides), strict=True))
+        telling = [one for one in clean if one.tells_of(grips)]
         youngest = sorted(telling, key=lambda one: (ages[one], -one.tick))[:TELLING_PASSES]
         kept = {*youngest, *[one for one in self._finished if one.crashed][-REMEMBERED_CRASHES:]}
         quiet = sorted(set(clean) - set(telling), key=lambda one: (-one.peak_load, one.tick))

@@ -149,8 +149,8 @@ class Tyres:
         slips_rad = self._widest_slip_rad, self._usual_slip_rad, float(crash_slip_rad), slid_off_rad
         return Limits(self._held, highest_load, *slips_rad, unforgiving)
 
-    def fit(self, car: Car) -> Belief | None:
-        """None until the car has been through a bend."""
+    def fit(self, car: Car, slides: bool) -> Belief | None:
+        """None until the car has been through a bend. A car that `slides` shows its grip on a clean pass."""
         # A crash far below the loads that hold was a knock or a bad joint. That is for NPS, not news about grip.
         passes = [one for one in self.passes.all if not one.crashed or _demand(one, len(one.cells)) > 0.7 * self._held]
         if not passes:
@@ -158,7 +158,7 @@ class Tyres:
         hardest = max([one.peak_load for one in passes if not one.crashed] or [one.peak_load for one in passes])
         self._held = min(float(hardest), float(np.median(self._grips)))
         grips = self._held * np.exp(OFFSETS)
-        evidence, weights = self._gather(passes), self._weigh(passes)
+        evidence, weights = self._gather(passes), self._weigh(passes, slides)
 
         possible, floors = self._bounds(passes, evidence, grips)
 
@@ -183,7 +183,7 @@ class Tyres:
         self._search(surprise, int(np.clip(SEARCH_TICKS / len(evidence.slips_rad), 50, 200)))
         belief = infer(grips, likelihoods(self._point)[0], weights)
         self._grips, self._wander = belief.grip(0.5), belief.wander
-        self.passes.forget(self._grips)
+        self.passes.forget(self._grips, slides)
         return belief
 
     def _search(self, surprise: Callable[[Floats], float], evaluations: int) -> None:
@@ -227,10 +227,10 @@ class Tyres:
         peak_loads, calm_loads = np.array([one.peak_load for one in passes]), self.passes.calm_load[cells]
         return _Evidence(forces, slips_rad, calm_loads, precisions, np.cumsum(lengths), peak_loads, crashed)
 
-    def _weigh(self, passes: list[Pass]) -> Floats:
+    def _weigh(self, passes: list[Pass], slides: bool) -> Floats:
         """Each pass's weight, in its stretch's row."""
         # Driving below the limit never shows where it is, so what a crash showed must last longer.
-        ages = self.passes.ages(passes, self._grips) * np.array([0.15 if one.crashed else 1.0 for one in passes])
+        ages = self.passes.ages(passes, self._grips, slides) * [0.15 if one.crashed else 1.0 for one in passes]
         weights = np.zeros((self._layout.stretches, len(passes)))
         weights[[one.stretch for one in passes], np.arange(len(passes))] = 0.5 ** (ages / HALF_LIFE_PASSES)
         return weights

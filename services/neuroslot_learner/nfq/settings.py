@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from neuroslot.cluster import ClusterSettings
+from neuroslot.nps import SIGMA, WINDOW
 from neuroslot.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -37,9 +38,9 @@ class TaskSettings(Settings):
     """NFQ: the clean flying laps that end an episode or a screening. More find a policy that crashes less."""
     nps_bins: int = Field(100, ge=2, le=10_000)
     """NFQ: the bins of the NPS histogram along the lap."""
-    nps_sigma: float = Field(3.0, gt=0)
+    nps_sigma: float = Field(SIGMA, gt=0)
     """NFQ: the width of the Gaussian that a crash adds, in bins."""
-    nps_window: int = Field(10, ge=0, le=10_000)
+    nps_window: int = Field(WINDOW, ge=0, le=10_000)
     """NFQ: how many bins before a crash that Gaussian reaches."""
 
     @model_validator(mode="after")

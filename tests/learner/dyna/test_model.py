@@ -63,10 +63,9 @@ def test_a_crash_that_the_model_cannot_explain_makes_that_place_careful_and_no_o
 def test_gentler_passes_outdate_harder_ones_only_where_they_show_the_grip(slides, remembered_load):
     """Otherwise a magnet car forgets what has held, plans for less, and so slows down hour by hour."""
     passes, grips = Passes(Layout(stadium(400, 0, 1)[0])), np.ones(2)
-    passes.slides = slides
     for tick, load in enumerate([1.1] * 5 + [1.2] + [0.95] * 20 + [0.9] * 300):
         seen = np.zeros((1, 1)), np.zeros(1, int), np.zeros(1), np.ones(1, bool)
         passes._finished.append(Pass(0, tick, *seen, crashed=load == 1.2, peak_load=load))
-        passes.forget(grips)
+        passes.forget(grips, slides)
     assert max(one.peak_load for one in passes.all if not one.crashed) == remembered_load
     assert len(passes.all) == TELLING_PASSES + 1
