@@ -10,13 +10,12 @@ import fcntl
 import logging
 import os
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from neuroslot.errors import NeuroslotError
-from neuroslot.locks import try_lock
+from neuroslot.locks import await_locks, try_lock
 
 PATIENCE_S = 20.0
 STACK_LOCK = ".up.lock"
@@ -52,12 +51,9 @@ def vacated(data: Path) -> Iterator[None]:
     """Stop every service that uses the folder, and keep them out meanwhile."""
     flag, folder = _open_locks(data)
     try:
-        deadline = time.monotonic() + PATIENCE_S
-        for lock in (flag, folder):
-            while not try_lock(lock):
-                if time.monotonic() > deadline:
-                    raise NeuroslotError(f"a service or another restore still uses {data}; stop it and try again")
-                time.sleep(0.05)
+        await_locks(
+            [flag, folder], PATIENCE_S, f"a service or another restore still uses {data}; stop it and try again"
+        )
         yield
     finally:
         os.close(folder)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,13 +22,19 @@ def sole_use(path: Path, patience_s: float, refusal: str) -> Iterator[int]:
     A child that inherits the descriptor holds the lock until it ends too. filelock's release would take it away.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    deadline_s = time.monotonic() + patience_s
     with path.open("a") as file:
-        while not try_lock(file.fileno()):
+        await_locks([file.fileno()], patience_s, refusal)
+        yield file.fileno()
+
+
+def await_locks(descriptors: Iterable[int], patience_s: float, refusal: str) -> None:
+    """Take each in turn, all within `patience_s`, or raise LockHeld with `refusal`."""
+    deadline_s = time.monotonic() + patience_s
+    for descriptor in descriptors:
+        while not try_lock(descriptor):
             if time.monotonic() >= deadline_s:
                 raise LockHeld(refusal)
             time.sleep(0.05)
-        yield file.fileno()
 
 
 def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
